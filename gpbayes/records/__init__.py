@@ -1,0 +1,1 @@
+"""Plain results, the `Engine` protocol and storage."""

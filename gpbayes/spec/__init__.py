@@ -1,0 +1,1 @@
+"""The model as frozen records: kernels, priors, expressions and model files."""

@@ -1,0 +1,24 @@
+"""The one exception for bad input, and the wording that its messages share."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+MOST_LISTED = 12  # Longer lists bury the message.
+
+
+class InputError(ValueError):
+    """The user's model, table or options cannot be used. The message says what to change."""
+
+
+def listed(items: Iterable[object]) -> str:
+    """Join items with commas, cutting a long list short."""
+    words = [str(item) for item in items]
+    rest = len(words) - MOST_LISTED
+    return ", ".join(words[:MOST_LISTED]) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """Suggest the known name nearest to a mistyped one, with a leading space; or say nothing."""
+    by_folded = {word.casefold(): word for word in known}
+    nearest = get_close_matches(name.casefold()[:200], by_folded, n=1)
+    return f' Did you mean "{by_folded[nearest[0]]}"?' if nearest else ""
