@@ -1,0 +1,69 @@
+"""The options that settle how a table is read, where the file leaves it open."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from gpbayes.spec.errors import InputError
+
+# A tab or a run of spaces is hard to type in a shell.
+NAMED_DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " ", "whitespace": " "}
+
+
+def option(key: str, value: str = "") -> str:
+    """Name an option for a message, as the command line and a model file spell it."""
+    flag = f"--{key.replace('_', '-')} {value}".strip()
+    return f"{flag} ({key} under [data] in a model file)"
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """How to read a table. What is left out is worked out from the file, or asked for.
+
+    Attributes
+    ----------
+    encoding
+        Of a text file that is not UTF-8, UTF-16 or Windows-1252.
+    delimiter
+        One character, ``"tab"`` or ``"space"``.
+    decimal
+        The decimal mark, ``"."`` or ``","``. The other one may then group thousands.
+    sheet
+        The name of a workbook's sheet, or its position from 1.
+    date_order
+        Whether 01/02/2024 has its day first (``"dmy"``) or its month (``"mdy"``).
+    missing
+        Codes such as ``"-99.99"`` that stand for a missing value, beside the usual spellings.
+    header_row
+        The line or row that holds the column names, counted from 1.
+    """
+
+    encoding: str | None = None
+    delimiter: str | None = None
+    decimal: Literal[".", ","] | None = None
+    sheet: str | None = None
+    date_order: Literal["dmy", "mdy"] | None = None
+    missing: tuple[str, ...] = ()
+    header_row: int | None = None
+
+    def __post_init__(self) -> None:
+        codes = (self.missing,) if isinstance(self.missing, str | int | float) else self.missing
+        object.__setattr__(self, "missing", tuple(str(code).strip() for code in codes))
+        if self.delimiter is not None:
+            delimiter = NAMED_DELIMITERS.get(self.delimiter, self.delimiter)
+            if len(delimiter) != 1 or delimiter in '"\r\n\0' or not delimiter.isascii():
+                raise InputError(f'{option("delimiter")} is one ASCII character, "tab" or "space".')
+            object.__setattr__(self, "delimiter", delimiter)
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f'{option("decimal")} is "." or ",", not "{self.decimal}".')
+        if self.date_order not in (None, "dmy", "mdy"):
+            raise InputError(f'{option("date_order")} is "dmy" or "mdy", not "{self.date_order}".')
+        if self.header_row is not None and self.header_row < 1:
+            raise InputError(f"{option('header_row')} counts from 1; it is {self.header_row}.")
+        if self.encoding is not None:
+            try:
+                "a".encode(self.encoding)
+            except (LookupError, ValueError):
+                raise InputError(
+                    f'{option("encoding")} is "{self.encoding}", which names no text encoding. '
+                    "Examples are utf-8, cp1250 and shift_jis."
+                ) from None

@@ -1,0 +1,80 @@
+"""Find the header among title rows, and the rows of data below it."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from gpbayes.spec.errors import InputError
+from gpbayes.spec.reading import option
+from gpbayes.tables.reading.cells import as_text, cell_text, clean_name, folded
+
+HEAD = 1000  # Rows searched for the header. Published series carry a few hundred lines of notes.
+VALUE = re.compile(r"[-+−($€£ ]*[.,]?\d[-+\d.,:/'’eETZ%)$€£\s]*")  # A number or a date.
+
+type Row = Sequence[str]
+
+
+def names_found(row: Row, wanted: Sequence[str]) -> int:
+    """Count the wanted columns that a row names."""
+    return len({folded(name) for name in wanted} & {folded(cell) for cell in row})
+
+
+def find_header(rows: Sequence[Row], wanted: Sequence[str]) -> int:
+    """Find the row that names most of the wanted columns and, among equals, looks the part.
+
+    A header is about as wide as most rows, holds no values, and has values below it.
+    """
+    filled = {i: cells for i, row in enumerate(rows) if (cells := [c for c in row if c.strip()])}
+    if not filled:
+        return 0
+    width = Counter(map(len, filled.values())).most_common(1)[0][0]
+    has_values = {i: any(VALUE.fullmatch(cell) for cell in row) for i, row in filled.items()}
+    # Comments may part a header from its values, so the nearest wide row above them wins.
+    values_below, run = {}, 0
+    for i in reversed(filled):
+        values_below[i] = run
+        if has_values[i]:
+            run += 1
+        elif len(filled[i]) >= width:
+            run = 0
+
+    def merit(i: int) -> tuple[int, bool, bool, int, int]:
+        wide = len(filled[i]) >= max(width - 1, min(width, 2))  # An index column has no name.
+        found = names_found(filled[i], wanted) if wanted else 0
+        return found, wide, not has_values[i], values_below[i], -i
+
+    return max(filled, key=merit)
+
+
+def column_names(name: str, header: Sequence[object], wanted: Sequence[str]) -> tuple[str, ...]:
+    """Tidy a header's names, and refuse a row of values in its place."""
+    names = tuple(clean_name(cell_text(cell)) for cell in header)
+    if not any(names):
+        raise InputError(f"{name} has no column names. It needs a header and rows of data.")
+    if all(VALUE.fullmatch(cell) for cell in names if cell) and not names_found(names, wanted):
+        raise InputError(
+            f"{name} has no column names above its values. Add a header, "
+            f"or say where it is with {option('header_row')}."
+        )
+    return names
+
+
+def data_rows(body: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    """Drop empty rows, repeats of the header, and notes that an empty row parts from the end."""
+    first = as_text(body.iloc[:, 0])
+    # Only rows whose first cell is empty or a word are in doubt, and most tables have few.
+    doubtful = body[~first.str.contains(r"^[-+.]?\d").to_numpy()].apply(as_text)
+    if doubtful.empty:
+        return body
+    filled = doubtful.ne("").to_numpy()
+    empty = doubtful.index[~filled.any(axis=1)]
+    repeats = doubtful.index[(doubtful == np.array(names, dtype=object)).all(axis=1)]
+    kept = body.drop(empty.union(repeats))
+    notes = doubtful.index[filled[:, 0] & ~filled[:, 1:].any(axis=1)]
+    data = kept.index.difference(notes)
+    if len(data) and (gaps := empty[empty > data[-1]]).size:
+        return kept.loc[: gaps[0]]
+    return kept

@@ -1,0 +1,176 @@
+"""Text becomes dates. Each known spelling is rewritten year first, and pandas reads that."""
+
+from datetime import date
+
+import numpy as np
+import pandas as pd
+
+from gpbayes.spec.errors import InputError
+from gpbayes.spec.reading import ReadOptions, option
+from gpbayes.tables.reading.cells import CellError
+
+MONTHS = (
+    *("jan(?:uary)?", "feb(?:ruary)?", "mar(?:ch)?", "apr(?:il)?", "may", "june?", "july?"),
+    *("aug(?:ust)?", "sep(?:t|tember)?", "oct(?:ober)?", "nov(?:ember)?", "dec(?:ember)?"),
+)
+MONTH = f"(?:{'|'.join(MONTHS)})"
+WEEKDAY = r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +"
+ZONE = r"(?:z|[+-]\d\d(?::?\d\d)?)"
+ISO = rf"\d{{4}}-\d\d?-\d\d?(?:[t ]\d\d?(?::\d\d(?::\d\d(?:\.\d+)?)?)? ?{ZONE}?)?"
+ZONED = rf"[t ][\d:.]+ ?(?:[ap]m ?)?({ZONE})$"
+YEAR = r"(\d{4}|\d\d)"
+CLOCK = r"((?:,? |t).*)?$"
+DAY = r"(\d\d?)(?:st|nd|rd|th)?"
+DAY_OR_MONTH_FIRST = rf"^(\d\d?)[-/.] ?(\d\d?)[-/.] ?{YEAR}{CLOCK}"
+ISO_WEEK = r"^\d{4}-?w\d\d(?:-?[1-7])?$"
+# Each pattern, and the same date as year-month-day.
+SPELLINGS = {
+    rf"^(\d{{4}})[-/.](\d\d?)[-/.](\d\d?){CLOCK}": r"\1-\2-\3\4",
+    r"^(\d{4})[-/m](\d\d?)$": r"\1-\2-1",
+    r"^(\d\d?)[-/](\d{4})$": r"\2-\1-1",
+    r"^(\d{4})(\d\d)(\d\d)t(\d\d)(\d\d)(\d\d)(.*)$": r"\1-\2-\3 \4:\5:\6\7",
+    rf"^{DAY}\.?[-/ ]?({MONTH})\.?,?[-/ ]?{YEAR}{CLOCK}": r"\3-\2-\1\4",
+    rf"^({MONTH})\.?[-/ ]{DAY}(?:, ?|[-/ ]){YEAR}{CLOCK}": r"\3-\1-\2\4",
+    rf"^(\d{{4}})[-/ ]({MONTH})[-/ ](\d\d?){CLOCK}": r"\1-\2-\3\4",
+    rf"^({MONTH})\.?,?[-/ ]?(\d{{4}})$": r"\2-\1-1",
+    rf"^({MONTH})-(\d\d)$": r"\2-\1-1",  # Excel shows a month as Mar-24, and a day as 24-Mar.
+    rf"^(\d{{4}})[-/ ]({MONTH})$": r"\1-\2-1",
+    r"^(\d{4})[-/ ]?(q[1-4])$": r"\1-\2-1",
+    r"^(q[1-4])[-/ ]?(\d{4})$": r"\2-\1-1",
+}
+MONTH_NUMBERS = {
+    **{name: number for number, name in enumerate(MONTHS, 1)},
+    **{f"q{quarter + 1}": 3 * quarter + 1 for quarter in range(4)},
+}
+ANY_SPELLING = "|".join(f"(?:{p})" for p in (*SPELLINGS, DAY_OR_MONTH_FIRST, ISO_WEEK))
+# Two-digit years run from 1950 to 2049. Years on both sides of that seam have no safe reading.
+CENTURY_SEAM = 50
+NEAR_SEAM = 10
+NOT_A_DATE = "which is not a date. Write it like 2024-03-31, or 2024-03-31 14:30+01:00."
+
+
+def date_like(text: pd.Series) -> pd.Series:
+    """Tell which cells are spelled as dates. A plain number never is."""
+    return _lowered(text).str.match(ANY_SPELLING)
+
+
+def proven_order(text: pd.Series) -> str | None:
+    """Find whether days or months come first, from the first number that is above 12."""
+    above_12 = r"(?:1[3-9]|[23]\d)"
+    text = _lowered(text)
+    text = text[text.str.match(DAY_OR_MONTH_FIRST)]
+    days_first = text.str.match(rf"{above_12}\D").sum()
+    months_first = text.str.match(rf"\d\d?\D+{above_12}\D").sum()
+    if days_first == months_first == 0:
+        return None
+    return "dmy" if days_first >= months_first else "mdy"
+
+
+def read_times(text: pd.Series, order: str | None) -> tuple[pd.Series, str | None]:
+    """Convert cells that are not missing, and give their time zone. Zoned stamps become UTC."""
+    iso = _lowered(text)
+    if not iso.str.fullmatch(ISO).all():
+        iso = _year_first(text, iso, order)
+    zoned = iso.str.contains(ZONED.replace(f"({ZONE})", ZONE))
+    if zoned.any() and not zoned.all():
+        raise CellError(
+            text[zoned != zoned.iloc[0]],
+            "but some of the column's times have a time zone and some have none. "
+            "Give one to all of them or to none.",
+        )
+    times = _parsed(iso.str.upper())
+    if times.isna().any():
+        raise CellError(text[times.isna()], NOT_A_DATE)
+    return times.dt.tz_localize(None).dt.as_unit("us"), _zone(iso) if zoned.any() else None
+
+
+def parse_time(text: str, options: ReadOptions | None = None) -> np.datetime64:
+    """Read one date or timestamp, such as the value of ``--until``.
+
+    Parameters
+    ----------
+    text
+        In any spelling that a table may use. A bare year is its first of January, and a stamp
+        with a time zone becomes UTC.
+    options
+        Its ``date_order`` settles 01/02/2024.
+    """
+    text = text.strip()
+    cell = pd.Series([f"{text}-01" if len(text) == 4 and text.isdigit() else text], dtype="str")
+    try:
+        times, _ = read_times(cell, (options and options.date_order) or proven_order(cell))
+    except CellError as error:
+        raise InputError(f"The date given is {error.text}, {error.complaint}") from None
+    return np.datetime64(times.to_numpy()[0], "us")
+
+
+def _lowered(text: pd.Series) -> pd.Series:
+    text = text.str.lower().str.replace("[ \u00a0\u202f]{2,}|[\u00a0\u202f]", " ", regex=True)
+    return text.str.replace(WEEKDAY, "", regex=True)
+
+
+def _year_first(text: pd.Series, lowered: pd.Series, order: str | None) -> pd.Series:
+    if not (known := lowered.str.match(ANY_SPELLING)).all():
+        raise CellError(text[~known], NOT_A_DATE)
+    if order is None:
+        open_to_both = lowered[lowered.str.match(DAY_OR_MONTH_FIRST)]
+        day, month = (open_to_both.str.replace(DAY_OR_MONTH_FIRST, n, regex=True) for n in _FIRST)
+        if (differ := day.str.lstrip("0") != month.str.lstrip("0")).any():
+            raise CellError(
+                text[differ[differ].index],
+                "which may have its day or its month first. "
+                f"Say which with --date-order dmy or {option('date_order', 'mdy')}.",
+            )
+    iso = lowered
+    numeric = {DAY_OR_MONTH_FIRST: r"\3-\1-\2\4" if order == "mdy" else r"\3-\2-\1\4"}
+    for pattern, rewritten in (SPELLINGS | numeric).items():
+        # The mark keeps a rewritten cell from matching a later pattern.
+        iso = iso.str.replace(pattern, "=" + rewritten, regex=True)
+    if (weeks := iso.str.match(ISO_WEEK)).any():
+        iso = iso.mask(weeks, iso[weeks].map(_monday))
+    if iso.str.contains("-[a-z]").any():
+        for name, number in MONTH_NUMBERS.items():
+            iso = iso.str.replace(f"-{name}-", f"-{number}-", regex=True)
+    iso = iso.str.removeprefix("=").str.replace(", | at ", " ", regex=True)
+    iso = iso.str.replace(" ?(?:utc|gmt)$", "z", regex=True).str.replace("utc|gmt", "", regex=True)
+    return _with_century(text, iso)
+
+
+_FIRST = (r"\1", r"\2")
+
+
+def _monday(week: str) -> str:
+    try:
+        return date.fromisoformat(week.upper()).isoformat()
+    except ValueError:
+        return week
+
+
+def _with_century(text: pd.Series, iso: pd.Series) -> pd.Series:
+    short = iso.str.match(r"\d\d-")
+    if not short.any():
+        return iso
+    years = iso[short].str.slice(0, 2).astype(int)
+    near = years[(years - CENTURY_SEAM).abs() <= NEAR_SEAM]
+    if (near < CENTURY_SEAM).any() and (near >= CENTURY_SEAM).any():
+        raise CellError(text[near.index], "whose century is unclear. Write years in four digits.")
+    centuries = (years < CENTURY_SEAM).map({True: "20", False: "19"}).astype("str")
+    return iso.mask(short, centuries + iso[short])
+
+
+def _parsed(iso: pd.Series) -> pd.Series:
+    """Read year-first text, in which the clock may run to 12 or to 24. A bad cell gives NaT."""
+    afternoon, morning = (iso.str.contains(rf" (?:0?\d|1[012])(?::[\d:.]+)? ?{h}M") for h in "PA")
+    if twelve_hours := bool((afternoon | morning).any()):
+        clock = iso.str.replace(r" 12(:[\d:.]+)? ?([AP]M)", r" 00\1\2", regex=True)
+        iso = iso.mask(afternoon | morning, clock.str.replace(" ?[AP]M", "", regex=True))
+    iso = iso.where(iso.str.lower().str.fullmatch(ISO))
+    times = pd.to_datetime(iso, format="ISO8601", utc=True, errors="coerce")
+    return times + afternoon * np.timedelta64(12, "h") if twelve_hours else times
+
+
+def _zone(iso: pd.Series) -> str:
+    """Name the one offset of all stamps. Summer and winter offsets together name no zone."""
+    offsets = iso.str.replace(f"^.*{ZONED}", r"\1", regex=True).unique()
+    zones = {str(pd.Timestamp(f"2000-01-01T00:00{offset.upper()}").tz) for offset in offsets}
+    return zones.pop() if len(zones) == 1 else "UTC"

@@ -1,0 +1,61 @@
+"""Excel and OpenDocument workbooks."""
+
+import io
+import zipfile
+from collections.abc import Sequence
+
+import pandas as pd
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
+
+from gpbayes.spec.errors import InputError, did_you_mean, listed
+from gpbayes.spec.reading import ReadOptions, option
+from gpbayes.tables.reading import layout, limits
+from gpbayes.tables.reading.cells import cell_text, folded, shown
+from gpbayes.tables.reading.table import Table
+
+
+def read_workbook(name: str, content: bytes, options: ReadOptions, wanted: Sequence[str]) -> Table:
+    """Read the bytes of a workbook: the sheet asked for, or the only one that is filled."""
+    try:
+        if content.startswith(b"PK"):
+            parts = zipfile.ZipFile(io.BytesIO(content)).infolist()
+            limits.check_bytes(f"{name}, unpacked,", sum(part.file_size for part in parts))
+        sheet = _sheet(name, CalamineWorkbook.from_filelike(io.BytesIO(content)), options.sheet)
+    except (CalamineError, zipfile.BadZipFile) as error:
+        raise InputError(
+            f"{name} cannot be opened as a workbook ({error}). "
+            "Save it again without a password, or as CSV."
+        ) from None
+    last_row, last_column = sheet.end or (0, 0)
+    limits.check_shape(name, last_row + 1, last_column + 1)
+    rows = sheet.to_python(skip_empty_area=False)
+    if options.header_row:
+        at = options.header_row - 1
+    else:
+        at = layout.find_header([list(map(cell_text, row)) for row in rows[: layout.HEAD]], wanted)
+    names = layout.column_names(name, rows[at] if at < len(rows) else (), wanted)
+    body = pd.DataFrame(rows[at + 1 :], range(at + 2, len(rows) + 1), range(len(names)), object)
+    return Table(name, names, layout.data_rows(body, names), "row", options)
+
+
+def _sheet(name: str, book: CalamineWorkbook, asked: str | None) -> CalamineSheet:
+    titles = book.sheet_names
+    if asked is not None:
+        by_position = {str(position): title for position, title in enumerate(titles, 1)}
+        known = by_position | {folded(title): title for title in titles}
+        if (title := known.get(folded(str(asked)))) is None:
+            raise InputError(
+                f"{name} has no sheet {shown(str(asked))}.{did_you_mean(str(asked), titles)} "
+                f"Its sheets are {listed(titles)}."
+            )
+        return book.get_sheet_by_name(title)
+    visible = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+    filled = [sheet for sheet in map(book.get_sheet_by_name, visible) if sheet.height]
+    if not filled:
+        raise InputError(f"{name} is empty. It needs a header and rows of data.")
+    if len(filled) > 1:
+        raise InputError(
+            f"{name} has {len(filled)} filled sheets: {listed(shown(s.name) for s in filled)}. "
+            f"Choose one with {option('sheet')}."
+        )
+    return filled[0]
