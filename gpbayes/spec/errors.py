@@ -1,6 +1,6 @@
 """The one exception for bad input, and the wording that its messages share."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 
 MOST_LISTED = 12  # Longer lists bury the message.
@@ -22,3 +22,13 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     by_folded = {word.casefold(): word for word in known}
     nearest = get_close_matches(name.casefold()[:200], by_folded, n=1)
     return f' Did you mean "{by_folded[nearest[0]]}"?' if nearest else ""
+
+
+def refuse_unknown(given: Iterable[str], known: Collection[str], owner: str) -> None:
+    """Refuse the first of the names `given` that `owner` does not take."""
+    for name in given:
+        if name not in known:
+            raise InputError(
+                f'{owner} has no setting "{name}".{did_you_mean(name, known)} '
+                f"It takes {listed(known)}."
+            )

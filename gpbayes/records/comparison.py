@@ -1,0 +1,60 @@
+"""What comparing two engines gives: checks and a verdict."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from gpbayes.records.engine import Approximation, Draws, Optimum
+
+
+class Status(StrEnum):
+    """The outcome of a check, or of them all."""
+
+    PASS = "pass"
+    FAIL = "fail"
+    INCONCLUSIVE = "inconclusive"
+
+
+class Level(StrEnum):
+    """What a check compares, from the most basic up."""
+
+    IDENTITY = "identity"
+    OPTIMUM = "optimum"
+    POSTERIOR = "posterior"
+    PREDICTION = "prediction"
+    SAMPLING = "sampling"
+
+
+@dataclass(frozen=True)
+class Check:
+    """One measurement and its limit."""
+
+    level: Level
+    name: str
+    status: Status
+    value: float
+    limit: float
+    message: str = ""
+
+
+@dataclass(frozen=True)
+class EngineFit:
+    """What one engine computed."""
+
+    solver: str
+    approximation: Approximation | None = None
+    ml: Optimum | None = None
+    map: Optimum | None = None
+    draws: Draws | None = None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Every check, and what follows from them."""
+
+    verdict: Status
+    headline: str  # One sentence: "The implementations agree."
+    reasons: tuple[str, ...]  # Why, the most useful first.
+    checks: tuple[Check, ...]
+    levels: tuple[Level, ...]  # Those that were planned.
+    rows_checked: int
+    fits: dict[str, EngineFit]  # By engine, the reference first, on the rows checked.

@@ -1,0 +1,163 @@
+"""The `Engine` protocol and the plain records that engines return.
+
+Hyperparameters are natural (not logs), in the user's units, ordered as `Problem.free`, and
+relabelled by `Problem.ordered` wherever an engine finds them itself.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpbayes.tables.arrays import Array, Indices, Matrix, Vector
+from gpbayes.tables.encoding import Rows
+
+type Values = Vector  # One value for each free parameter.
+
+
+@dataclass(frozen=True)
+class Densities:
+    """The model's log densities at one point; -inf where the covariance cannot be factored."""
+
+    log_likelihood: float  # Marginal over the function; a total, with its 2π term.
+    log_prior: float  # A density in the natural parameters, so with no Jacobian.
+    gradient: Vector  # Of their sum, with respect to the natural parameters.
+    condition: float | None = None  # An upper estimate for the covariance, if the engine has one.
+
+
+@dataclass(frozen=True)
+class Optimum:
+    """The highest point found, in the natural parameters."""
+
+    values: Values
+    log_likelihood: float
+    log_prior: float
+    converged: bool
+    message: str = ""  # Why not, when it has not converged.
+    on_boundary: tuple[str, ...] = ()  # Parameters that ran to a limit.
+
+    @property
+    def log_posterior(self) -> float:
+        """The height of the posterior, up to the evidence."""
+        return self.log_likelihood + self.log_prior
+
+
+@dataclass(frozen=True)
+class Draws:
+    """Hyperparameters from Markov chains, or independent ones with importance weights."""
+
+    values: Array  # (chain, draw, parameter); importance sampling has one chain.
+    method: str  # "nuts", "importance" or "point"; anything for an outside engine.
+    log_weights: Vector | None = None  # Pareto-smoothed, for `flat`; None when all are equal.
+    k_hat: float | None = None
+    log_evidence: float | None = None
+    log_evidence_error: float | None = None
+    # (chain, draw) arrays: "log_likelihood" and "log_prior" as in `Densities`, and a sampler's
+    # own statistics under nutpie's names, such as "diverging".
+    stats: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+    note: str = ""  # Anything unusual that the verdict should mention, such as a fallback.
+
+    @classmethod
+    def point(cls, values: Values) -> Self:
+        """A point estimate, as one draw."""
+        return cls(np.asarray(values, dtype=float)[None, None, :], "point")
+
+    @property
+    def flat(self) -> Matrix:
+        """All draws, chain after chain: (draw, parameter)."""
+        chains, draws, parameters = self.values.shape
+        return self.values.reshape(chains * draws, parameters)
+
+    @property
+    def weights(self) -> Vector:
+        """The weight of each row of `flat`; they sum to one."""
+        logs = np.zeros(len(self.flat)) if self.log_weights is None else self.log_weights
+        weights: Vector = np.exp(logs - logs.max())
+        return weights / weights.sum()
+
+    def spaced(self, count: int) -> Indices:
+        """Systematic resampling: `count` rows of `flat`, evenly spaced by weight."""
+        return np.searchsorted(np.cumsum(self.weights), (np.arange(count) + 0.5) / count)
+
+    def thin(self, count: int) -> Self:
+        """At most `count` equally weighted draws, as one chain. The choice is not random."""
+        chosen = self.spaced(min(count, len(self.flat)))
+        stats = {name: stat.reshape(-1)[chosen][None] for name, stat in self.stats.items()}
+        return type(self)(self.flat[chosen][None], self.method, stats=stats)
+
+
+@dataclass(frozen=True)
+class Query:
+    """Where and what to predict."""
+
+    rows: Rows
+    component: str | None = None  # One additive part, without the mean; or the whole function.
+    level: float | None = None  # Of the intervals; None when the moments are enough.
+
+
+@dataclass(frozen=True)
+class Predictive:
+    """A distribution for each row asked for, averaged over the draws."""
+
+    mean: Vector
+    variance: Vector  # Includes the spread of the draws' means.
+    lower: Vector | None = None  # Equal-tailed, at the query's level.
+    upper: Vector | None = None
+
+    @property
+    def sd(self) -> Vector:
+        """The standard deviation of each row."""
+        return np.sqrt(self.variance)
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """The function, and a new observation of it.
+
+    `observation` is None for a component. It is NaN at rows whose `Rows.error` is NaN.
+    """
+
+    function: Predictive
+    observation: Predictive | None = None
+
+
+@dataclass(frozen=True)
+class Approximation:
+    """How an engine departs from the exact model."""
+
+    name: str  # "HSGP", "Laplace", ...
+    detail: str  # Such as the basis and the box.
+    settled: bool = True  # By the engine's own test; the comparison measures the real error.
+
+
+class Engine(Protocol):
+    """One implementation of one `Problem`. An outside engine may supply any of the five methods."""
+
+    @property
+    def name(self) -> str:
+        """The engine's key in ``result.json``: "closed_form", "pymc", ..."""
+
+    @property
+    def solver(self) -> str:
+        """How it does its linear algebra: "dense", "marginal", ..."""
+
+    @property
+    def approximation(self) -> Approximation | None:
+        """None when the engine is exact."""
+
+    def evaluate(self, values: Values) -> Densities:
+        """Log likelihood, log prior and gradient at one point."""
+
+    def optimise(self, seed: int) -> Optimum:
+        """The mode of the posterior in the natural parameters."""
+
+    def sample(self, ess: int, seed: int) -> Draws:
+        """Draw until each parameter has `ess` effective draws, or a budget is spent."""
+
+    def predict(self, draws: Draws, query: Query) -> Prediction:
+        """Average over every draw given, by its weight; callers thin them first."""
+
+    def simulate(self, seed: int) -> tuple[Values, Vector]:
+        """Draw hyperparameters from the prior, then a y for each of the problem's rows."""

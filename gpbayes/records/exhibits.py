@@ -1,0 +1,139 @@
+"""Charts, tables and sections as plain data, for `gpbayes.report` to draw.
+
+All text in them is plain text, never markup.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from numpy.typing import NDArray
+
+type Coordinates = NDArray[Any]  # Numbers, or datetime64 along x.
+type Tone = Literal["data", "first", "second", "third", "fourth", "reference", "alert"]
+type Mood = Literal["good", "bad", "doubtful", "neutral"]
+
+
+@dataclass(frozen=True)
+class Line:
+    """Points joined in order."""
+
+    x: Coordinates
+    y: Coordinates
+    label: str = ""
+    tone: Tone = "first"
+    dashed: bool = False
+
+
+@dataclass(frozen=True)
+class Band:
+    """The area between two curves."""
+
+    x: Coordinates
+    lower: Coordinates
+    upper: Coordinates
+    label: str = ""
+    tone: Tone = "first"
+
+
+@dataclass(frozen=True)
+class Points:
+    """Markers, with an error bar of ± `error` along y if given."""
+
+    x: Coordinates
+    y: Coordinates
+    label: str = ""
+    tone: Tone = "data"
+    error: Coordinates | None = None
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A vertical line at `x`, or a horizontal one at `y`."""
+
+    x: Any = None
+    y: float | None = None
+    label: str = ""
+    tone: Tone = "reference"
+
+
+@dataclass(frozen=True)
+class Surface:
+    """A value at each point of a grid, shown as colour; `values` is (len(y), len(x))."""
+
+    x: Coordinates
+    y: Coordinates
+    values: Coordinates
+    label: str = ""
+    diverging: bool = False
+
+
+type Layer = Line | Band | Points | Rule | Surface
+
+
+@dataclass(frozen=True)
+class Chart:
+    """One pair of axes."""
+
+    layers: tuple[Layer, ...]
+    x_label: str = ""
+    y_label: str = ""
+    title: str = ""
+    log_x: bool = False
+    log_y: bool = False
+
+
+@dataclass(frozen=True)
+class Figure:
+    """Charts that are read together, `columns` to a row."""
+
+    charts: tuple[Chart, ...]
+    caption: str
+    columns: int = 1
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A table cell that is more than its text."""
+
+    text: str
+    mood: Mood = "neutral"
+    link: str | None = None  # A relative path.
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A table. The report formats its numbers; None is a blank."""
+
+    header: tuple[str, ...]
+    rows: tuple[tuple[Cell | str | float | None, ...], ...]
+    caption: str = ""
+
+
+@dataclass(frozen=True)
+class Code:
+    """Text to paste."""
+
+    text: str
+
+
+type Exhibit = str | Figure | Grid | Code  # A string is a paragraph.
+
+
+@dataclass(frozen=True)
+class Section:
+    """A heading and what stands under it."""
+
+    title: str
+    exhibits: tuple[Exhibit, ...]
+    folded: bool = False  # Detail that a reader opens on screen; it always prints.
+
+
+@dataclass(frozen=True)
+class Page:
+    """A whole report: its conclusion first, then the evidence."""
+
+    title: str
+    headline: str
+    mood: Mood
+    reasons: tuple[str, ...] = ()
+    sections: tuple[Section, ...] = ()

@@ -1,0 +1,53 @@
+"""Everything that one `check`, `fit` or `audit` produced."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import pandas as pd
+
+from gpbayes.records.assessment import Assessment
+from gpbayes.records.comparison import Comparison, EngineFit
+from gpbayes.records.engine import Draws
+from gpbayes.tables.encoding import Rows
+from gpbayes.tables.problem import Problem
+
+type Method = Literal["bayes", "map", "ml"]
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """What it takes to repeat a run."""
+
+    seed: int
+    data_name: str
+    data_hash: str
+    versions: dict[str, str]
+    command: str  # Empty for a run started from Python.
+
+
+@dataclass(frozen=True)
+class Run:
+    """A fitted model, with its comparison if there was one."""
+
+    title: str
+    formula: str  # The kernel, as an expression.
+    problem: Problem
+    method: Method
+    level: float
+    fits: dict[str, EngineFit]  # By engine. "closed_form" comes first and covers every row.
+    draws: Draws  # Equally weighted: those that are stored, and that predictions average over.
+    predicted_by: str  # The engine that they came from.
+    predictions: pd.DataFrame  # As in ``predictions.csv``, on the table's own scale.
+    asked: Rows | None  # The rows of --at, --until or --horizon.
+    provenance: Provenance
+    notes: tuple[str, ...] = ()  # Rows left out, jitter and the like.
+    comparison: Comparison | None = None
+    assessment: Assessment | None = None
+
+    @property
+    def headline(self) -> str:
+        """The conclusion in a line: the verdict, then the number of findings."""
+        said = self.comparison.headline if self.comparison else "Fitted, but not cross-checked."
+        if not self.assessment or not (count := len(self.assessment.findings)):
+            return said
+        return f"{said} {count} finding{'s' if count > 1 else ''} about the model."

@@ -1,0 +1,152 @@
+"""The model, as model files, the command line and Python all describe it."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import reduce
+
+from gpbayes.spec import durations
+from gpbayes.spec.errors import InputError, did_you_mean, listed
+from gpbayes.spec.expressions import parse
+from gpbayes.spec.kernels import Kernel, matern52
+from gpbayes.spec.noise import Varying
+from gpbayes.spec.priors import finite_number
+from gpbayes.spec.settings import Given, Setting, setting
+
+
+class Likelihood(StrEnum):
+    """How observations scatter about the function."""
+
+    GAUSSIAN = "gaussian"
+    POISSON = "poisson"
+    NEGATIVE_BINOMIAL = "negative_binomial"
+    BERNOULLI = "bernoulli"
+
+
+class Transform(StrEnum):
+    """What is done to y before it is fitted."""
+
+    LOG = "log"
+    LOG1P = "log1p"
+
+
+@dataclass(frozen=True, init=False)
+class Model:
+    """A Gaussian process for one column of a table.
+
+    Parameters
+    ----------
+    x
+        The input column or columns. Not needed when every kernel names its own.
+    y
+        The column to model.
+    kernel
+        A kernel, an expression, or a mapping from names to either for named additive terms.
+        The default is ``matern52()``.
+    noise
+        The noise sd: a number, a prior, ``varying()`` or an expression. By default it has a prior
+        scaled to the data; with `y_error` it is 0 unless given, and ``"fitted"`` asks for the
+        default prior on top of the known errors.
+    mean
+        The constant mean, on the scale that is fitted. The default is the sample mean.
+    likelihood
+        "gaussian", "poisson", "negative_binomial" or "bernoulli".
+    y_error
+        A column of known standard errors of y.
+    exposure
+        A column that multiplies the rate of counts.
+    dispersion
+        A number or a prior for the negative binomial's dispersion.
+    transform
+        "log" or "log1p". Predictions and scores are reported on the original scale.
+    time_unit
+        The unit of bare numbers and priors on date columns, such as "year" or "day".
+    """
+
+    x: tuple[str, ...]
+    y: str
+    kernel: Kernel
+    noise: Setting | Varying
+    mean: float | None
+    likelihood: Likelihood
+    y_error: str | None
+    exposure: str | None
+    dispersion: Setting
+    transform: Transform | None
+    time_unit: str | None
+
+    def __init__(
+        self,
+        x: str | Sequence[str] = (),
+        y: str = "",
+        kernel: Kernel | str | Mapping[str, Kernel | str] | None = None,
+        noise: Given | Varying = None,
+        mean: float | None = None,
+        likelihood: str = "gaussian",
+        y_error: str | None = None,
+        exposure: str | None = None,
+        dispersion: Given = None,
+        transform: str | None = None,
+        time_unit: str | None = None,
+    ) -> None:
+        if not y:
+            raise InputError("Name the column to model with --y, or y in a model file.")
+        vars(self).update(
+            x=(x,) if isinstance(x, str) else tuple(x),
+            y=y,
+            kernel=matern52() if kernel is None else _kernel(kernel),
+            noise=0.0 if noise is None and y_error else _noise(noise),
+            mean=None if mean is None else finite_number(mean, "mean"),
+            likelihood=choice(likelihood, Likelihood, "likelihood"),
+            y_error=y_error,
+            exposure=exposure,
+            dispersion=setting(_parsed(dispersion), "dispersion"),
+            transform=choice(transform, Transform, "transform") if transform else None,
+            time_unit=durations.time_unit(time_unit) if time_unit else None,
+        )
+        counts = (Likelihood.POISSON, Likelihood.NEGATIVE_BINOMIAL)
+        for option, given, suited in (
+            ("noise", noise, [Likelihood.GAUSSIAN]),
+            ("y_error", y_error, [Likelihood.GAUSSIAN]),
+            ("transform", transform, [Likelihood.GAUSSIAN]),
+            ("exposure", exposure, counts),
+            ("dispersion", dispersion, [Likelihood.NEGATIVE_BINOMIAL]),
+        ):
+            if given is not None and self.likelihood not in suited:
+                raise InputError(
+                    f"{option} needs the likelihood {' or '.join(suited)}, not {self.likelihood}."
+                )
+        if y_error and transform:
+            raise InputError(
+                "y_error is on the scale of y, so it cannot be combined with a transform. "
+                "Transform both columns in the table instead."
+            )
+
+
+def choice[Option: str](word: str, options: Iterable[Option], what: str) -> Option:
+    """The option that `word` names, in any letter case."""
+    known = {str(option): option for option in options}
+    key = str(word).strip().lower().replace("-", "_").replace(" ", "_")
+    if key not in known:
+        raise InputError(
+            f'There is no {what} "{word}".{did_you_mean(key, known)} Choose from {listed(known)}.'
+        )
+    return known[key]
+
+
+def _parsed[Value](given: Value | str) -> Value:
+    return parse(given) if isinstance(given, str) else given  # type: ignore[no-any-return]
+
+
+def _kernel(given: Kernel | str | Mapping[str, Kernel | str]) -> Kernel:
+    if isinstance(given, Mapping) and given:
+        terms: list[Kernel] = [_kernel(term).named(name) for name, term in given.items()]
+        return reduce(Kernel.__add__, terms)
+    if not isinstance(kernel := _parsed(given), Kernel):
+        raise InputError(f"{str(given)[:60]} is not a kernel, such as matern52().")
+    return kernel
+
+
+def _noise(given: Given | Varying) -> Setting | Varying:
+    noise = None if given == "fitted" else _parsed(given)
+    return noise if isinstance(noise, Varying) else setting(noise, "noise", zero=True)

@@ -1,0 +1,43 @@
+"""A model together with its data and what to predict: all that a model file says."""
+
+from dataclasses import dataclass, field
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from gpbayes.spec.errors import InputError
+from gpbayes.spec.model import Model
+from gpbayes.spec.reading import ReadOptions
+
+type Data = Path | Any  # A file, or a table already in memory.
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """Where to predict, besides the table's own rows."""
+
+    at: Data | None = None  # A table of inputs.
+    until: float | str | date | None = None  # Continue the series as far as this value or date,
+    horizon: float | str | None = None  # or by this much, such as '18 months'.
+    later: Data | None = None  # A table of later observations, to score the forecast on.
+    level: float = 0.95
+
+    def __post_init__(self) -> None:
+        if sum(asked is not None for asked in (self.at, self.until, self.horizon)) > 1:
+            raise InputError("Give only one of at, until and horizon.")
+        if not 0 < self.level < 1:
+            raise InputError(f"level is a probability, such as 0.95, not {self.level:g}.")
+
+
+@dataclass(frozen=True)
+class Study:
+    """One run's worth of instructions."""
+
+    model: Model
+    data: Data
+    name: str = "fit"  # Of the run's folder.
+    title: str = ""
+    reading: ReadOptions = field(default_factory=ReadOptions)
+    forecast: Forecast = field(default_factory=Forecast)
+    solver: str = "auto"  # The closed form's.
+    pymc_solver: str = "auto"

@@ -1,0 +1,218 @@
+"""Bind a model to a table."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from gpbayes.spec.errors import InputError, listed
+from gpbayes.spec.kernels import Basic, Kind
+from gpbayes.spec.model import Likelihood, Model
+from gpbayes.spec.noise import MOST_FUNCTIONS, Varying
+from gpbayes.spec.terms import flatten
+from gpbayes.tables import defaults
+from gpbayes.tables.arrays import Matrix, Vector
+from gpbayes.tables.encoding import Encoding, NoiseBasis, Rows, refuse_rows
+from gpbayes.tables.inputs import Input, LabelInput, NumberInput, TimeInput
+from gpbayes.tables.problem import JITTER, Problem, Role
+from gpbayes.tables.reading import Source, Table, read_table
+from gpbayes.tables.resolve import Resolver
+from gpbayes.tables.response import Response
+
+MOST_PARAMETERS = 100  # Neither sampler can integrate over more in useful time.
+SMALLEST_LINK_SCALE = 0.5  # Sparse counts and labels understate how far their log rate moves.
+
+
+def columns_of(model: Model) -> tuple[str, ...]:
+    """Every column that the model reads."""
+    others = (model.y, model.y_error, model.exposure)
+    return tuple(dict.fromkeys([*_input_names(model), *(name for name in others if name)]))
+
+
+def bind(model: Model, source: Source) -> Problem:
+    """Encode the rows and resolve every default.
+
+    Rows with a missing y or a missing input are left out; `Problem.positions` tells which are kept.
+    """
+    table = read_table(source, wanted=columns_of(model))
+    response = Response(table.find(model.y), model.transform)
+    y = table.numbers(response.name)
+    _check_response(table, response, model.likelihood, y)
+    observed = ~np.isnan(y)
+    if not observed.any():
+        raise InputError(f'{table.name} has no rows with a value of "{response.name}".')
+
+    encoding = _encoding(model, table if observed.all() else table.take(np.flatnonzero(observed)))
+    if response.name in encoding.names:
+        raise InputError(f'"{response.name}" cannot be both an input and the column to model.')
+    rows = encoding.encode(table)
+    used = observed & ~np.isnan(rows.x).any(axis=1)
+    if not used.any():
+        raise InputError(
+            f"{table.name} has no row with a value in all of {listed(columns_of(model))}."
+        )
+    if encoding.error and rows.error is not None:
+        refuse_rows(
+            table, encoding.error, used & np.isnan(rows.error), "leaves y without its error"
+        )
+    if encoding.exposure and rows.exposure is not None:
+        refuse_rows(
+            table, encoding.exposure, used & ~(rows.exposure > 0), "is no exposure for a count"
+        )
+    rows, y = rows.take(used), response.forward(y[used])
+
+    def position(name: str) -> int:
+        return encoding.names.index(table.find(name))
+
+    if isinstance(model.noise, Varying):
+        basis = _noise_basis(model.noise, encoding, rows.x, position)
+        encoding, rows = (
+            replace(encoding, noise_basis=basis),
+            replace(rows, noise_basis=basis.at(rows.x)),
+        )
+    problem = Problem(
+        (), (), rows, y, np.flatnonzero(used), 0.0, encoding, response, model.likelihood
+    )
+    return _without_noise(_resolved(problem, model, position), table)
+
+
+def _kernels(model: Model) -> list[Basic]:
+    return [leaf.kernel for term in flatten(model.kernel, model.x) for leaf in term.leaves]
+
+
+def _input_names(model: Model, *, labels: bool = True) -> list[str]:
+    kernels = [k for k in _kernels(model) if labels or k.kind is not Kind.GROUP]
+    of_noise = model.noise.columns if isinstance(model.noise, Varying) else ()
+    return [*(model.x if labels else ()), *(name for k in kernels for name in k.columns), *of_noise]
+
+
+def _encoding(model: Model, table: Table) -> Encoding:
+    names = list(dict.fromkeys(map(table.find, _input_names(model))))
+    measured = set(map(table.find, _input_names(model, labels=False)))
+    grouped = {table.find(c) for k in _kernels(model) if k.kind is Kind.GROUP for c in k.columns}
+
+    def learn(name: str) -> Input:
+        if name in grouped - measured:
+            return LabelInput.learn(table, name)
+        return (
+            TimeInput.learn(table, name, model.time_unit)
+            if table.is_time(name)
+            else NumberInput(name)
+        )
+
+    spheres = []
+    for kernel in _kernels(model):
+        if kernel.geographic:
+            if len(kernel.columns) != 2:
+                raise InputError(f"{kernel} takes two columns: longitude, then latitude.")
+            longitude, latitude = (names.index(table.find(name)) for name in kernel.columns)
+            spheres.append((longitude, latitude))
+    return Encoding(
+        tuple(map(learn, names)),
+        tuple(dict.fromkeys(spheres)),
+        error=model.y_error and table.find(model.y_error),
+        exposure=model.exposure and table.find(model.exposure),
+    )
+
+
+def _check_response(table: Table, response: Response, likelihood: Likelihood, y: Vector) -> None:
+    if response.transform:
+        wrong, fault = y <= -response.shift, f"has no {response.transform}"
+    elif likelihood is Likelihood.BERNOULLI:
+        wrong, fault = ~np.isin(y, (0, 1)), "is neither 0 nor 1"
+    elif likelihood is not Likelihood.GAUSSIAN:
+        wrong, fault = (y < 0) | (y != np.round(y)), "is not a count"
+    else:
+        wrong, fault = abs(y) > 1e150, "is too large to square"
+    refuse_rows(table, response.name, wrong & ~np.isnan(y), fault)
+
+
+def _noise_basis(
+    noise: Varying, encoding: Encoding, x: Matrix, position: Callable[[str], int]
+) -> NoiseBasis:
+    columns = tuple(map(position, noise.columns)) or encoding.continuous
+    along = x[:, list(columns)]
+    if not columns or not np.ptp(along, axis=0).all():
+        raise InputError(f"{noise} needs input columns of numbers or dates that vary.")
+    functions = noise.functions or max(
+        defaults.FEWEST_NOISE_FUNCTIONS, defaults.NOISE_FUNCTIONS // len(columns)
+    )
+    if functions * len(columns) > MOST_FUNCTIONS:
+        raise InputError(
+            f"{noise} would have over {MOST_FUNCTIONS} coefficients. Name the columns that the "
+            f"noise depends on, as in varying({encoding.names[columns[0]]!r})."
+        )
+    return NoiseBasis(
+        columns, tuple(along.min(0).tolist()), tuple(along.max(0).tolist()), functions
+    )
+
+
+def _resolved(problem: Problem, model: Model, position: Callable[[str], int]) -> Problem:
+    """Give a problem that has only its rows its mean, terms and parameters."""
+    gaussian = model.likelihood is Likelihood.GAUSSIAN
+    y = problem.y if gaussian else _linked(problem.y, problem.rows, model.likelihood)
+    mean = float(y.mean()) if model.mean is None else model.mean
+
+    def scale() -> float:
+        spread = math.sqrt(np.mean((y - mean) ** 2))
+        if not gaussian:
+            return max(spread, SMALLEST_LINK_SCALE)
+        if spread == 0 or not np.ptp(y):
+            rows = "has only one value" if len(y) == 1 else "is the same in every row"
+            raise InputError(
+                f'"{problem.response.name}" {rows}, so default priors have no scale to go by. '
+                "Fix the amplitude and the noise, or give them priors."
+            )
+        return spread
+
+    resolver = Resolver(problem.encoding, problem.rows.x, position, scale, bool(model.time_unit))
+    terms = resolver.terms(flatten(model.kernel, model.x))
+    if gaussian:
+        level = model.noise.level if isinstance(model.noise, Varying) else model.noise
+        resolver.declare("noise", Role.NOISE, level, lambda: defaults.noise(scale()))
+    else:
+        resolver.declare("intercept", Role.INTERCEPT, model.mean, lambda: defaults.intercept(y))
+    if model.likelihood is Likelihood.NEGATIVE_BINOMIAL:
+        resolver.declare(
+            "dispersion", Role.DISPERSION, model.dispersion, lambda: defaults.DISPERSION
+        )
+    if problem.rows.noise_basis is not None:
+        for number in range(1, problem.rows.noise_basis.shape[1] + 1):
+            name = f"noise.coefficient[{number}]"
+            resolver.declare(name, Role.NOISE_COEFFICIENT, None, lambda: defaults.NOISE_COEFFICIENT)
+    if len(resolver.parameters) > MOST_PARAMETERS:
+        raise InputError(
+            f"The model has {len(resolver.parameters)} hyperparameters, and the limit is "
+            f"{MOST_PARAMETERS}. Use fewer inputs or terms, or isotropic=True."
+        )
+    parameters = tuple(resolver.parameters.values())
+    return replace(problem, parameters=parameters, terms=terms, mean=mean if gaussian else 0.0)
+
+
+def _linked(y: Vector, rows: Rows, likelihood: Likelihood) -> Vector:
+    """A rough value of the function at each row, from y moved half a count off its limits."""
+    if likelihood is Likelihood.BERNOULLI:
+        return np.log((y + 0.5) / (1.5 - y))
+    return np.log((y + 0.5) / (1 if rows.exposure is None else rows.exposure))
+
+
+def _without_noise(problem: Problem, table: Table) -> Problem:
+    """Rows with no error at all need jitter, and cannot repeat an input."""
+    if problem.likelihood is not Likelihood.GAUSSIAN or problem.parameter("noise").value != 0:
+        return problem
+    exact = (
+        problem
+        if problem.rows.error is None
+        else problem.take(np.flatnonzero(problem.rows.error == 0))
+    )
+    repeats = pd.DataFrame(exact.rows.x).duplicated().to_numpy()
+    if repeats.any():
+        same = (exact.rows.x == exact.rows.x[repeats.argmax()]).all(axis=1)
+        raise InputError(
+            f"{table.name}: {listed(table.where(int(row)) for row in exact.positions[same])} have "
+            "the same inputs, which a model without noise cannot fit. Let the noise be fitted, "
+            "or average those rows."
+        )
+    return replace(problem, jitter=JITTER) if len(exact) else problem

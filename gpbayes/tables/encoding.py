@@ -1,0 +1,135 @@
+"""Turn the input columns of any table into numbers, the way the training table was."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+
+from gpbayes.spec.errors import InputError
+from gpbayes.tables.arrays import Indices, Mask, Matrix, Vector
+from gpbayes.tables.inputs import Input, LabelInput
+from gpbayes.tables.reading import Table
+
+EARTH_RADIUS_KM = 6371.0088  # The mean radius of the WGS 84 ellipsoid.
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Encoded rows, to fit or to predict at. The optional parts are there if the model has them."""
+
+    x: Matrix  # Numbers as they are, dates in the time unit, labels as whole-number codes.
+    error: Vector | None = None  # The known sd of y; NaN for a new row that brings none.
+    exposure: Vector | None = None
+    noise_basis: Matrix | None = None
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+    @property
+    def parts(self) -> dict[str, Matrix]:
+        """The arrays that are present, by name."""
+        parts = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: part for name, part in parts.items() if part is not None}
+
+    def take(self, indices: Indices | Mask | slice) -> Self:
+        """Some of the rows."""
+        return type(self)(**{name: part[indices] for name, part in self.parts.items()})
+
+    @classmethod
+    def join(cls, blocks: Sequence[Self]) -> Self:
+        """Blocks of rows, one after another."""
+        names = blocks[0].parts
+        return cls(**{name: np.concatenate([b.parts[name] for b in blocks]) for name in names})
+
+
+@dataclass(frozen=True)
+class NoiseBasis:
+    """Gaussian bumps, evenly spaced along each of some columns, for the log of varying noise."""
+
+    columns: tuple[int, ...]
+    lower: tuple[float, ...]
+    upper: tuple[float, ...]
+    functions: int  # For each column.
+
+    def at(self, x: Matrix) -> Matrix:
+        """The basis at each row. Beyond the training range the noise stays as it is at the edge."""
+        across = (x[:, list(self.columns)] - self.lower) / np.subtract(self.upper, self.lower)
+        position = across.clip(0, 1) * (self.functions - 1)
+        bumps = np.exp(-0.5 * (position[..., None] - np.arange(self.functions)) ** 2)
+        bumps = bumps.reshape(len(x), len(self.columns) * self.functions)
+        # Rows of unit length give the log noise the same prior sd everywhere.
+        normalised: Matrix = bumps / np.linalg.norm(bumps, axis=1, keepdims=True)
+        return normalised
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """The recipe from a table to `Rows`.
+
+    `Rows.x` has a column for each of `inputs`, and then three for each of `spheres`.
+    """
+
+    inputs: tuple[Input, ...]
+    spheres: tuple[tuple[int, int], ...] = ()  # Longitude and latitude, as positions in `inputs`.
+    noise_basis: NoiseBasis | None = None
+    error: str | None = None
+    exposure: str | None = None
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The names of the input columns."""
+        return tuple(each.name for each in self.inputs)
+
+    @property
+    def continuous(self) -> tuple[int, ...]:
+        """The positions of the inputs that are numbers or dates."""
+        return tuple(i for i, each in enumerate(self.inputs) if not isinstance(each, LabelInput))
+
+    def encode(self, table: Table) -> Rows:
+        """Encode every row of a table, matching columns by name. Missing cells become NaN."""
+        inputs = np.empty((len(table), len(self.inputs)))
+        for position, each in enumerate(self.inputs):
+            inputs[:, position] = each.encode(table)
+        for _, latitude in self.spheres:
+            name = self.inputs[latitude].name
+            refuse_rows(table, name, abs(inputs[:, latitude]) > 90, "is not a latitude")
+        return self.rows(
+            inputs, _not_negative(table, self.error), _not_negative(table, self.exposure)
+        )
+
+    def rows(
+        self, inputs: Matrix, error: Vector | None = None, exposure: Vector | None = None
+    ) -> Rows:
+        """Complete a matrix of encoded inputs, such as a grid; further columns are ignored."""
+        inputs = inputs[:, : len(self.inputs)]
+        x = np.hstack([inputs, *(_on_sphere(*inputs[:, list(pair)].T) for pair in self.spheres)])
+        if self.error and error is None:
+            error = np.full(len(x), np.nan)
+        if self.exposure and exposure is None:
+            exposure = np.ones(len(x))
+        return Rows(x, error, exposure, self.noise_basis.at(x) if self.noise_basis else None)
+
+
+def refuse_rows(table: Table, column: str, wrong: Mask, fault: str) -> None:
+    """Refuse the first of the `wrong` rows, naming it and its number."""
+    if wrong.any():
+        first = int(wrong.argmax())
+        value = table.numbers(column)[first]
+        shown = "a blank" if np.isnan(value) else f"{value:g}"
+        raise InputError(f'{table.name}, {table.where(first)}: {shown} in "{column}" {fault}.')
+
+
+def _not_negative(table: Table, column: str | None) -> Vector | None:
+    if column is None or not table.has(column):
+        return None
+    values = table.numbers(column)
+    refuse_rows(table, column, values < 0, "cannot be negative")
+    return values
+
+
+def _on_sphere(longitude: Vector, latitude: Vector) -> Matrix:
+    """Points in space, in km. Chords between them keep every radial kernel positive definite."""
+    east, north = np.radians(longitude), np.radians(latitude)
+    unit = [np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)]
+    return EARTH_RADIUS_KM * np.column_stack(unit)

@@ -1,0 +1,136 @@
+"""The three kinds of input column: numbers, dates and labels."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from gpbayes.spec.durations import SECONDS
+from gpbayes.tables.arrays import Times, Vector
+from gpbayes.tables.reading import Table
+
+MONTH_END = 31  # As a day of the month: shorter months use their last day.
+UNITS_IN_SPAN = 3  # The default time unit is the longest that the data span this many of.
+_MICROSECOND = np.timedelta64(1, "us")
+_DAY = np.timedelta64(1, "D")
+
+
+@dataclass(frozen=True)
+class NumberInput:
+    """A column that is used as it is."""
+
+    name: str
+    kind: Literal["number"] = "number"
+
+    def encode(self, table: Table) -> Vector:
+        return table.numbers(self.name)
+
+    def decode(self, x: Vector) -> Vector:
+        return x
+
+
+@dataclass(frozen=True)
+class LabelInput:
+    """A column where only equality matters. Labels not seen in training get codes of their own."""
+
+    name: str
+    labels: tuple[str, ...]
+    kind: Literal["label"] = "label"
+
+    @classmethod
+    def learn(cls, table: Table, name: str) -> Self:
+        return cls(name, tuple(sorted(set(table.labels(name)) - {None})))
+
+    def encode(self, table: Table) -> Vector:
+        codes, _ = pd.factorize(
+            np.concatenate([np.array(self.labels, object), table.labels(self.name)])
+        )
+        return np.where(codes < 0, np.nan, codes)[len(self.labels) :]
+
+    def decode(self, x: Vector) -> NDArray[Any]:
+        known = np.array([*self.labels, None], dtype=object)
+        return known[np.where(x < len(self.labels), x, len(self.labels)).astype(int)]
+
+
+@dataclass(frozen=True)
+class TimeInput:
+    """A column of dates or timestamps, as time since `origin` in `unit`.
+
+    Dates on one day of each month, or on month ends, count whole calendar months, so that a monthly
+    series is evenly spaced. All other dates count elapsed time.
+    """
+
+    name: str
+    unit: str
+    origin: str  # ISO 8601; in UTC if the column has a `zone`.
+    day_of_month: int | None = None
+    zone: str | None = None
+    kind: Literal["time"] = "time"
+
+    @classmethod
+    def learn(cls, table: Table, name: str, unit: str | None) -> Self:
+        times = np.unique(table.times(name).astype("datetime64[us]"))
+        times = times[~np.isnat(times)]
+        span = (times[-1] - times[0]) / np.timedelta64(1, "s")
+        usual = ("year", "day", "hour", "minute", "second")
+        fitting = next((u for u in usual if span >= UNITS_IN_SPAN * SECONDS[u]), "second")
+        day = _day_of_month(times)
+        return cls(name, unit or ("year" if day else fitting), str(times[0]), day, table.zone(name))
+
+    def encode(self, table: Table) -> Vector:
+        return self.elapsed(table.times(self.name))
+
+    def elapsed(self, times: Times) -> Vector:
+        """Time since the origin, in the unit."""
+        times = times.astype("datetime64[us]")
+        if self.day_of_month is None:
+            return np.asarray((times - self._origin) / _MICROSECOND / (1e6 * SECONDS[self.unit]))
+        month = times.astype("datetime64[M]")
+        month = month - (times < self._anchor(month)).astype("timedelta64[M]")
+        start, end = self._anchor(month), self._anchor(month + np.timedelta64(1, "M"))
+        whole = (month - self._origin.astype("datetime64[M]")) / np.timedelta64(1, "M")
+        return np.asarray((whole + (times - start) / (end - start)) / self._months_in_unit)
+
+    def decode(self, x: Vector) -> Times:
+        """The dates that `elapsed` would turn into `x`, to the millisecond."""
+        if self.day_of_month is None:
+            milliseconds = np.round(x * SECONDS[self.unit] * 1e3)
+            return np.asarray(self._origin + milliseconds.astype("timedelta64[ms]"))
+        months = np.round(x * self._months_in_unit, 9)
+        whole = np.floor(months)
+        month = self._origin.astype("datetime64[M]") + whole.astype("timedelta64[M]")
+        start, end = self._anchor(month), self._anchor(month + np.timedelta64(1, "M"))
+        milliseconds = np.round((months - whole) * ((end - start) / np.timedelta64(1, "ms")))
+        return np.asarray(start + milliseconds.astype("timedelta64[ms]"))
+
+    @property
+    def _origin(self) -> np.datetime64:
+        return np.datetime64(self.origin, "us")
+
+    @property
+    def _months_in_unit(self) -> float:
+        return SECONDS[self.unit] / SECONDS["month"]
+
+    def _anchor(self, month: Times) -> Times:
+        """The moment in each month that is a whole number of months from the origin."""
+        time_of_day = self._origin - self._origin.astype("datetime64[D]")
+        return np.asarray(_day_in(month, self.day_of_month or 1) + time_of_day)
+
+
+type Input = NumberInput | LabelInput | TimeInput
+
+
+def _day_in(month: Times, day: int) -> Times:
+    last = (month + np.timedelta64(1, "M")).astype("datetime64[D]") - _DAY
+    return np.asarray(np.minimum(month.astype("datetime64[D]") + (day - 1) * _DAY, last))
+
+
+def _day_of_month(times: Times) -> int | None:
+    """The day of the month on which all these distinct times fall, if there is one."""
+    days, months = times.astype("datetime64[D]"), times.astype("datetime64[M]")
+    if len(times) < 2 or np.ptp(times - days) > np.timedelta64(0, "us"):
+        return None
+    latest = int(((days - months) / _DAY).max()) + 1
+    return next((day for day in (MONTH_END, latest) if (_day_in(months, day) == days).all()), None)
