@@ -1,0 +1,90 @@
+"""LAPACK without the interpreter's lock, so that chains in threads really run side by side.
+
+SciPy's wrappers of these routines hold the lock; its Cython entry points, called through ctypes,
+do not. Every matrix is a float64 array in Fortran order, or a block of one, changed in place.
+"""
+
+import ctypes
+from collections.abc import Callable
+from functools import cache, lru_cache
+from typing import Any
+
+import numpy as np
+from numba.extending import get_cython_function_address
+
+from gpbayes.tables.arrays import Array, Mask, Matrix
+
+# OpenBLAS inverts a triangle at half the speed at which it multiplies by one, so larger triangles
+# are split in two. Measured on 100 to 2,000 rows.
+LARGEST_DIRECT_INVERSE = 100
+
+
+@cache
+def _routine(library: str, name: str, arguments: int) -> Callable[..., None]:
+    address = get_cython_function_address(f"scipy.linalg.cython_{library}", name)
+    return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * arguments)(address)
+
+
+def _call(library: str, name: str, *arguments: Any) -> None:
+    """Pass each argument by reference, and each matrix with its leading dimension."""
+    passed: list[Any] = []
+    for argument in arguments:
+        if isinstance(argument, np.ndarray):
+            leading = max(argument.strides[1] // argument.itemsize, len(argument))
+            passed += [argument.ctypes.data, ctypes.byref(ctypes.c_int(leading))]
+        elif isinstance(argument, bytes):
+            passed.append(argument)
+        elif isinstance(argument, int):
+            passed.append(ctypes.byref(ctypes.c_int(argument)))
+        elif isinstance(argument, float):
+            passed.append(ctypes.byref(ctypes.c_double(argument)))
+        else:
+            passed.append(ctypes.byref(argument))
+    _routine(library, name, len(passed))(*passed)
+
+
+@lru_cache(maxsize=4)
+def _on_or_below_diagonal(size: int) -> Mask:
+    return np.asfortranarray(np.tri(size, dtype=bool))
+
+
+def lower_triangle(matrix: Matrix) -> Matrix:
+    """Copy the lower triangle, with zeros above it, into the layout that LAPACK takes."""
+    lower = np.zeros(matrix.shape, order="F")
+    np.copyto(lower, matrix, where=_on_or_below_diagonal(len(matrix)))
+    return lower
+
+
+def cholesky(matrix: Matrix) -> bool:
+    """Overwrite the lower triangle with its Cholesky factor; say whether there is one."""
+    failure = ctypes.c_int()
+    _call("lapack", "dpotrf", b"L", len(matrix), matrix, failure)
+    return failure.value == 0
+
+
+def solve_lower(lower: Matrix, right: Array, transposed: bool = False) -> Array:
+    """Return L⁻¹ B, or L⁻ᵀ B, for a vector or a matrix B."""
+    # Solving from the right reads a matrix in NumPy's order without transposing it.
+    solution = np.array(right.reshape(len(lower), -1).T, dtype=float, order="F")
+    side = (b"R", b"L", b"N" if transposed else b"T", b"N")
+    _call("blas", "dtrsm", *side, *solution.shape, 1.0, np.asfortranarray(lower), solution)
+    return solution.T.reshape(right.shape)
+
+
+def invert_triangle(lower: Matrix) -> None:
+    """Overwrite a lower triangle with its inverse."""
+    if len(lower) <= LARGEST_DIRECT_INVERSE:
+        _call("lapack", "dtrtri", b"L", b"N", len(lower), lower, ctypes.c_int())
+        return
+    half = len(lower) // 2
+    first, corner, second = lower[:half, :half], lower[half:, :half], lower[half:, half:]
+    invert_triangle(first)
+    invert_triangle(second)
+    _call("blas", "dtrmm", b"R", b"L", b"N", b"N", *corner.shape, 1.0, first, corner)
+    _call("blas", "dtrmm", b"L", b"L", b"N", b"N", *corner.shape, -1.0, second, corner)
+
+
+def invert_from_cholesky(lower: Matrix) -> None:
+    """Overwrite the Cholesky factor of a matrix with the lower triangle of that matrix's inverse."""
+    invert_triangle(lower)
+    _call("lapack", "dlauum", b"L", len(lower), lower, ctypes.c_int())

@@ -1,0 +1,195 @@
+"""Find the posterior's modes in unconstrained space, and the MAP in the natural parameters."""
+
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pymc as pm
+from scipy.optimize import minimize
+
+from gpbayes.pymc_engine.posterior import Posterior
+from gpbayes.pymc_engine.starts import Choices
+from gpbayes.records.engine import Optimum
+from gpbayes.tables.arrays import Matrix, Vector
+from gpbayes.tables.problem import Role
+
+type Density = Callable[[Vector], tuple[float, Vector]]  # A log density and its gradient.
+
+# Below this order of matrix an evaluation is mostly Python: threads only get in each other's way,
+# and a far wider search costs next to nothing.
+SMALL = 200
+STARTS, STARTS_WHEN_SMALL = 10, 32
+HOPS, HOPS_WHEN_SMALL = 8, 32
+DEEPEST_MODE = 15.0  # Log density below the best; no likely difference in width makes up for more.
+DIFFERENCE_STEP = 1e-3  # For the Hessian; large enough for gradients that have lost many digits.
+WIDEST_SD = 3.0  # Given to a flat direction: a factor of 20 either way.
+CONVERGED_WITHIN = 0.02  # The Newton step that is left, in posterior sds.
+# A parameter is at a limit if moving it this much farther out costs less than that log density.
+BOUNDARY_PUSH, BOUNDARY_LOSS = 3.0, 1e-3
+
+
+@dataclass(frozen=True)
+class Mode:
+    """A peak of a density, with its normal approximation."""
+
+    point: Vector
+    height: float
+    factor: Matrix  # The covariance is factor @ factor.T.
+
+    @property
+    def log_mass(self) -> float:
+        """Laplace's estimate, up to a constant."""
+        return self.height + float(np.linalg.slogdet(self.factor)[1])
+
+    def distance(self, point: Vector) -> float:
+        """How many sds away a point is."""
+        return float(np.linalg.norm(np.linalg.solve(self.factor, point - self.point)))
+
+
+def workers(size: int, jobs: int) -> int:
+    """How many threads pay off when each factors matrices of this order."""
+    return 1 if size < SMALL else jobs
+
+
+def side_by_side[Item, Result](
+    function: Callable[[Item], Result], items: Iterable[Item], threads: int
+) -> list[Result]:
+    """Map a function over items, keeping their order."""
+    if threads == 1:
+        return [function(item) for item in items]
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(function, items))
+
+
+def climb(
+    density: Density, start: Vector, axes: Matrix, gain: float = 1e-9
+) -> tuple[float, Vector]:
+    """Go uphill by L-BFGS along the columns of `axes`, until the relative `gain` is less."""
+    base = -np.inf
+
+    def loss(shift: Vector) -> tuple[float, Vector]:
+        nonlocal base
+        height, gradient = density(start + axes @ shift)
+        base = base if shift.any() else height
+        # An infinite loss would end the line search; one worse than the start shortens the step.
+        return (-height, -gradient @ axes) if np.isfinite(height) else (100 - base, 0 * shift)
+
+    options = {"maxcor": 30, "maxfun": 400, "ftol": gain, "gtol": 1e4 * gain}
+    result = minimize(loss, np.zeros(len(start)), jac=True, method="L-BFGS-B", options=options)
+    return (-result.fun, start + axes @ result.x) if np.isfinite(base) else (-np.inf, start)
+
+
+def normal_approximation(density: Density, point: Vector, steps: Vector) -> Mode:
+    """Measure the curvature at a peak by central differences of the gradient."""
+    shifts = np.diag(DIFFERENCE_STEP * steps)
+    rows = [density(point - shift)[1] - density(point + shift)[1] for shift in shifts]
+    curvature = np.array(rows) / (2 * shifts.diagonal()[:, None])
+    precisions, directions = np.linalg.eigh((curvature + curvature.T) / 2)
+    covariance = (directions / np.maximum(abs(precisions), WIDEST_SD**-2)) @ directions.T
+    return Mode(point, density(point)[0], symmetric_root(covariance))
+
+
+def symmetric_root(covariance: Matrix) -> Matrix:
+    """The factor whose axes stay closest to the parameters', so that modes' axes correspond."""
+    variances, directions = np.linalg.eigh(covariance)
+    root: Matrix = (directions * np.sqrt(abs(variances))) @ directions.T
+    return root
+
+
+class Search:
+    """Climbs from many starts, and then from the best peak with one scale changed at a time."""
+
+    def __init__(self, posterior: Posterior, choices: Choices, jobs: int) -> None:
+        self.posterior, self.choices = posterior, choices
+        self._threads = workers(posterior.size, jobs)
+        self._small = posterior.size < SMALL
+
+    def modes(self, starts: Sequence[Vector] | None = None) -> list[Mode]:
+        """The distinct modes, the heaviest first; only those near `starts`, if these are given."""
+        density = self.posterior.density
+        peaks = self._explore(density) if starts is None else self._climbs(density, starts)
+        modes: list[Mode] = []
+        for height, point in peaks:
+            if not height > peaks[0][0] - DEEPEST_MODE:
+                break
+            if all(mode.distance(point) > 1 for mode in modes):
+                point = climb(density, point, np.diag(self.choices.steps), gain=1e-11)[1]
+                point = self.posterior.ordered(point)
+                if all(mode.distance(point) > 1 for mode in modes):
+                    modes.append(normal_approximation(density, point, self.choices.steps))
+        return sorted(modes, key=lambda mode: -mode.log_mass)
+
+    def maximum(self, modes: Sequence[Mode]) -> Optimum:
+        """The MAP, which `pm.find_MAP` finishes from the highest point that the search reaches."""
+        posterior, density = self.posterior, self.posterior.natural_density
+        peaks = [climb(density, mode.point, mode.factor, gain=1e-13) for mode in modes]
+        if self._small:  # With few rows, dropping the Jacobian can raise a peak where none was.
+            peaks += self._explore(density)[:1]
+        point = _find_map(posterior, max(peaks, key=lambda peak: peak[0])[1])
+        nearest = min(modes, key=lambda mode: mode.distance(point))
+        height, gradient = density(point)
+        outwards = np.diag(BOUNDARY_PUSH * np.sign(point - nearest.point))
+        at_limit = np.array(
+            [
+                abs(point - nearest.point)[i] > BOUNDARY_PUSH
+                and not -np.inf < density(point + push)[0] < height - BOUNDARY_LOSS
+                for i, push in enumerate(outwards)
+            ]
+        )
+        left = np.linalg.norm(np.where(at_limit, 0, gradient) @ nearest.factor)
+        converged = bool(np.isfinite(height) and left < CONVERGED_WITHIN)
+        values = posterior.to_values(point)
+        densities = posterior.evaluate(values)
+        return Optimum(
+            values,
+            densities.log_likelihood,
+            densities.log_prior,
+            converged,
+            "" if converged else f"find_MAP stopped {left:.2g} posterior sd short of a mode.",
+            tuple(np.array(posterior.problem.names)[at_limit].tolist()),
+        )
+
+    def _explore(self, density: Density) -> list[tuple[float, Vector]]:
+        starts = self.choices.starts(STARTS_WHEN_SMALL if self._small else STARTS)
+        peaks = self._climbs(density, list(starts))
+        hops = self._hops(peaks[0][1])[: HOPS_WHEN_SMALL if self._small else HOPS]
+        return sorted(peaks + self._climbs(density, hops), key=lambda peak: -peak[0])
+
+    def _hops(self, point: Vector) -> list[Vector]:
+        """The point with one period or lengthscale moved to another option; periods first."""
+        hops = []
+        for position, parameter in enumerate(self.posterior.problem.free):
+            if parameter.role in (Role.PERIOD, Role.LENGTHSCALE):
+                for option in self.choices.options[position]:
+                    gap = abs(option - point[position]) / self.choices.steps[position]
+                    hop = np.where(np.arange(len(point)) == position, option, point)
+                    if gap > 0.7:
+                        hops.append((parameter.role is not Role.PERIOD, gap, hop))
+        return [hop for *_, hop in sorted(hops, key=lambda hop: hop[:2])]
+
+    def _climbs(self, density: Density, starts: Sequence[Vector]) -> list[tuple[float, Vector]]:
+        uphill = partial(climb, density, axes=np.diag(self.choices.steps), gain=1e-7)
+        peaks = side_by_side(uphill, starts, self._threads)
+        ordered = [(height, self.posterior.ordered(point)) for height, point in peaks]
+        return sorted(ordered, key=lambda peak: -peak[0])
+
+
+def _find_map(posterior: Posterior, start: Vector) -> Vector:
+    model = posterior.model
+    names = [variable.name for variable in model.value_vars]
+    try:
+        found = pm.find_MAP(
+            model=model,
+            initvals=dict(zip(names, start, strict=True)),
+            jitter=False,
+            progressbar=False,
+            ftol=1e-14,
+            gtol=1e-7,
+            maxiter=200,
+        )
+    except pm.exceptions.SamplingError:  # The start is so near a limit that it rounds onto it.
+        return start
+    point = posterior.ordered(np.array([found[name] for name in names]))
+    return max(point, start, key=lambda each: posterior.natural_density(each)[0])

@@ -1,0 +1,50 @@
+"""The problem's hyperparameters as PyMC random variables."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import asdict
+
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions import transforms
+
+from gpbayes.pymc_engine.ops import Tensor
+from gpbayes.spec.priors import OnVariance, Prior
+from gpbayes.tables.problem import Problem
+
+type Parameters = dict[str, Tensor]  # Every hyperparameter by name, fixed ones included.
+
+
+def variable_name(name: str) -> str:
+    """A parameter's name in PyMC and ArviZ, which read a slash as a path."""
+    return name.replace("/", "∕")
+
+
+def declare(problem: Problem) -> Parameters:
+    """Add the free parameters, in their order, to the model in context."""
+    return with_fixed(
+        problem, [_variable(variable_name(p.name), p.prior) for p in problem.free if p.prior]
+    )
+
+
+def with_fixed(problem: Problem, free: Iterable[Tensor]) -> Parameters:
+    """Name the free parameters, and add the fixed ones as constants."""
+    fixed = {
+        p.name: pt.constant(p.value, dtype="float64") for p in problem.parameters if not p.prior
+    }
+    return fixed | dict(zip(problem.names, free, strict=True))
+
+
+def _variable(name: str, prior: Prior) -> Tensor:
+    if not isinstance(prior, OnVariance):
+        return getattr(pm, type(prior).__name__)(name, **asdict(prior))
+    family, arguments = getattr(pm, type(prior.prior).__name__), asdict(prior.prior)
+    lower, upper = prior.support
+    # PyMC derives the density of the root, so the scale itself is the free variable.
+    return pm.CustomDist(
+        name,
+        dist=lambda size: pt.sqrt(family.dist(**arguments, size=size)),
+        default_transform=transforms.log
+        if math.isinf(upper)
+        else transforms.Interval(lower, upper),
+    )
