@@ -7,6 +7,7 @@ from datetime import datetime, time
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 # Nobody names a group with one of these. "NA" is apart, because it is also a region's code.
 MISSING_LABELS = ("", "n/a", "#n/a", "#na", "n.a.", "nan", "-nan", "<na>", "nat", "null", "\\n")
@@ -43,6 +44,16 @@ def cell_text(cell: object) -> str:
         midnight = cell.tzinfo is None and cell.time() == time()
         return str(cell.date() if midnight else cell)
     return "" if cell is None or cell is pd.NA or cell is pd.NaT else str(cell)
+
+
+def cast(text: pd.Series, to: pa.DataType) -> pd.Series | None:
+    """Convert text that is all in the strict form that programs write, or else give None."""
+    try:
+        for part in (text.head(1), text):  # Arrow is slow to give up on a long column.
+            values = pa.array(part).cast(to)
+    except pa.ArrowInvalid:
+        return None
+    return pd.Series(values.to_numpy(zero_copy_only=False), text.index)
 
 
 def as_text(cells: pd.Series) -> pd.Series:

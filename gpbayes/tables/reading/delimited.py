@@ -4,11 +4,13 @@ import csv
 import io
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from charset_normalizer import from_bytes
+import pyarrow as pa
+from pyarrow import csv as arrow_csv
 
 from gpbayes.spec.errors import InputError
 from gpbayes.spec.reading import ReadOptions, option
@@ -16,7 +18,9 @@ from gpbayes.tables.reading import layout, limits
 from gpbayes.tables.reading.table import Table
 
 DELIMITERS = "\t;,| "  # Among equals the first wins: it is the least likely to stand in a value.
-USUAL_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # What spreadsheets export.
+# What spreadsheets export, unless a byte-order mark names UTF-16. They are tried in this order:
+# statistical detectors take short UTF-8 files with a name like CO₂ for Windows-1252.
+USUAL_ENCODINGS = ["utf-8", "windows-1252"]
 LONGEST_HEAD = 2_000_000  # Characters searched for the header.
 ROWS_COMPARED = 50  # Rows below a header that are held against its width.
 
@@ -34,16 +38,18 @@ class Header:
 
 def read_delimited(name: str, content: bytes, options: ReadOptions, wanted: Sequence[str]) -> Table:
     """Read the bytes of a text file."""
+    line_count = max(content.count(b"\n"), content.count(b"\r"))
+    limits.check_shape(name, line_count, 1)
     text = _decoded(name, content, options.encoding)
-    limits.check_shape(name, text.count("\n"), 1)
     lines = text[:LONGEST_HEAD].split("\n")[: layout.HEAD + (options.header_row or 0)]
     if options.header_row and options.header_row > len(lines):
         raise InputError(f"{name} has no line {options.header_row}. Check {option('header_row')}.")
     stated = re.fullmatch(r'"?sep=([\t;,|])"?', lines[0])  # Excel's own way to say it.
-    delimiters = options.delimiter or (stated[1] if stated else DELIMITERS)
+    seen = [mark for mark in DELIMITERS if mark == "\t" or any(mark in line for line in lines)]
+    delimiters = options.delimiter or (stated[1] if stated else seen)
     readings = [_header(name, lines, mark, options.header_row, wanted) for mark in delimiters]
     header = max(readings, key=lambda reading: reading.merit)
-    limits.check_shape(name, text.count("\n"), header.widest)
+    limits.check_shape(name, line_count, header.widest)
     names = layout.column_names(name, header.names, wanted)
     body = _body(name, "".join(text.split("\n", header.last_line)[header.last_line :]), header)
     options = replace(options, delimiter=header.delimiter)
@@ -51,18 +57,24 @@ def read_delimited(name: str, content: bytes, options: ReadOptions, wanted: Sequ
 
 
 def _decoded(name: str, content: bytes, encoding: str | None) -> str:
-    match = from_bytes(
-        content,
-        cp_isolation=[encoding] if encoding else USUAL_ENCODINGS,
-        threshold=np.inf,  # A table is not prose, and must not be rejected for looking unlike it.
-        preemptive_behaviour=False,
-    ).best()
-    if match is None or "\0" in (text := str(match)):
+    text = None
+    if encoding or content.isascii():
+        with suppress(UnicodeError):
+            text = content.decode(encoding or "ascii")
+    else:
+        from bs4.dammit import UnicodeDammit  # Slow to import, and ASCII has no need of it.
+
+        decoded = UnicodeDammit(content, user_encodings=USUAL_ENCODINGS)
+        if decoded.original_encoding in (decoded.detector.sniffed_encoding, *USUAL_ENCODINGS):
+            text = None if decoded.contains_replacement_characters else decoded.unicode_markup
+    if text is None or "\0" in text:
         raise InputError(
             f"{name} is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}. Save it as "
             f"CSV in UTF-8, Excel or Parquet, or name its encoding with {option('encoding')}."
         )
-    return re.sub("\r\r?\n?", "\n", text).strip("\ufeff\x1a")
+    for line_end in ("\r\r\n", "\r\n", "\r"):
+        text = text.replace(line_end, "\n")
+    return text.strip("\ufeff\x1a")
 
 
 def _header(
@@ -101,25 +113,11 @@ def _uncommented(row: list[str], delimiter: str, wanted: Sequence[str]) -> list[
 def _body(name: str, text: str, header: Header) -> pd.DataFrame:
     """Read the lines below the header as text, each row under the number of its line."""
     width, spaced = len(header.names), header.delimiter == " "
-    try:
-        body = pd.read_csv(
-            # The first row fixes the width, and stands for the header in pandas' line numbers.
-            io.StringIO(header.delimiter.join("-" * header.widest) + "\n" + _blanked(text, header)),
-            sep=r"\s+" if spaced else header.delimiter,
-            header=None,
-            dtype="str",
-            na_filter=False,
-            skip_blank_lines=False,
-            skipinitialspace=True,
-        )
-    except pd.errors.ParserError as error:
-        if found := re.search(r"in line (\d+)", str(error)):
-            raise _misshapen(name, header.last_line + int(found[1]) - 1, "more", width) from None
-        start = re.search(r"at row (\d+)", str(error))
-        raise InputError(
-            f"{name}, line {header.last_line + int(start[1]) if start else header.last_line}: "
-            "a quotation mark opens a cell and nothing closes it. Close it or remove it."
-        ) from None
+    # The first row fixes the width, and stands for the header in the parser's line numbers.
+    rows = header.delimiter.join("-" * header.widest) + "\n" + _blanked(text, header)
+    body = None if spaced else _regular_rows(rows, header)
+    if body is None:
+        body = _ragged_rows(name, rows, header)
     body.index += header.last_line
     if '"' in text and len(body) <= text.count("\n") + (not text.endswith("\n")):
         breaks = sum(column.str.count("\n").to_numpy() for _, column in body.items())
@@ -132,6 +130,47 @@ def _body(name: str, text: str, header: Header) -> pd.DataFrame:
     if spaced and (short := (body[0] != "") & (body[width - 1] == "")).any():
         raise _misshapen(name, short.idxmax(), "fewer", width)
     return body.iloc[:, :width]
+
+
+def _regular_rows(text: str, header: Header) -> pd.DataFrame | None:
+    """Parse rows that are equally long and plainly quoted with Arrow, many times faster."""
+    if '"' in text and (text.count('"') % 2 or f'{header.delimiter} "' in text):
+        return None
+    names = list(map(str, range(header.widest)))
+    try:
+        table = arrow_csv.read_csv(
+            pa.BufferReader(text.encode()),
+            arrow_csv.ReadOptions(column_names=names, use_threads=False),
+            arrow_csv.ParseOptions(
+                delimiter=header.delimiter, newlines_in_values=True, ignore_empty_lines=False
+            ),
+            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+        )
+    except pa.ArrowInvalid:
+        return None
+    return pd.DataFrame({i: pd.array(column, "str") for i, column in enumerate(table.columns)})
+
+
+def _ragged_rows(name: str, text: str, header: Header) -> pd.DataFrame:
+    try:
+        return pd.read_csv(
+            io.StringIO(text),
+            sep=r"\s+" if header.delimiter == " " else header.delimiter,
+            header=None,
+            dtype="str",
+            na_filter=False,
+            skip_blank_lines=False,
+            skipinitialspace=True,
+        )
+    except pd.errors.ParserError as error:
+        if found := re.search(r"in line (\d+)", str(error)):
+            line = header.last_line + int(found[1]) - 1
+            raise _misshapen(name, line, "more", len(header.names)) from None
+        start = re.search(r"at row (\d+)", str(error))
+        raise InputError(
+            f"{name}, line {header.last_line + (int(start[1]) if start else 0)}: "
+            "a quotation mark opens a cell and nothing closes it. Close it or remove it."
+        ) from None
 
 
 def _blanked(text: str, header: Header) -> str:

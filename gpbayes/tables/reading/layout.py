@@ -9,7 +9,7 @@ import pandas as pd
 
 from gpbayes.spec.errors import InputError
 from gpbayes.spec.reading import option
-from gpbayes.tables.reading.cells import as_text, cell_text, clean_name, folded
+from gpbayes.tables.reading.cells import MISSING_VALUES, as_text, cell_text, clean_name, folded
 
 HEAD = 1000  # Rows searched for the header. Published series carry a few hundred lines of notes.
 VALUE = re.compile(r"[-+−($€£ ]*[.,]?\d[-+\d.,:/'’eETZ%)$€£\s]*")  # A number or a date.
@@ -19,7 +19,8 @@ type Row = Sequence[str]
 
 def names_found(row: Row, wanted: Sequence[str]) -> int:
     """Count the wanted columns that a row names."""
-    return len({folded(name) for name in wanted} & {folded(cell) for cell in row})
+    names = {folded(cell) for cell in row if cell in wanted or not VALUE.fullmatch(cell)}
+    return sum(folded(name) in names for name in wanted) if names else 0
 
 
 def find_header(rows: Sequence[Row], wanted: Sequence[str]) -> int:
@@ -31,7 +32,8 @@ def find_header(rows: Sequence[Row], wanted: Sequence[str]) -> int:
     if not filled:
         return 0
     width = Counter(map(len, filled.values())).most_common(1)[0][0]
-    has_values = {i: any(VALUE.fullmatch(cell) for cell in row) for i, row in filled.items()}
+    length = Counter(len(rows[i]) for i in filled).most_common(1)[0][0]
+    has_values = {i: _holds_values(row) for i, row in filled.items()}
     # Comments may part a header from its values, so the nearest wide row above them wins.
     values_below, run = {}, 0
     for i in reversed(filled):
@@ -41,12 +43,19 @@ def find_header(rows: Sequence[Row], wanted: Sequence[str]) -> int:
         elif len(filled[i]) >= width:
             run = 0
 
-    def merit(i: int) -> tuple[int, bool, bool, int, int]:
+    def merit(i: int) -> tuple[int, ...]:
         wide = len(filled[i]) >= max(width - 1, min(width, 2))  # An index column has no name.
         found = names_found(filled[i], wanted) if wanted else 0
-        return found, wide, not has_values[i], values_below[i], -i
+        return found, wide, not has_values[i], len(rows[i]) == length, values_below[i], -i
 
-    return max(filled, key=merit)
+    # Files that were joined end to end repeat their header, and the data starts at the first.
+    names = set(filled[max(filled, key=merit)])
+    return next(i for i, row in filled.items() if set(row) == names)
+
+
+def _holds_values(row: Row) -> bool:
+    """Tell a row of data, even one with every value missing, from a row of names or units."""
+    return any(map(VALUE.fullmatch, row)) or all(c.strip().lower() in MISSING_VALUES for c in row)
 
 
 def column_names(name: str, header: Sequence[object], wanted: Sequence[str]) -> tuple[str, ...]:
@@ -63,7 +72,7 @@ def column_names(name: str, header: Sequence[object], wanted: Sequence[str]) -> 
 
 
 def data_rows(body: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
-    """Drop empty rows, repeats of the header, and notes that an empty row parts from the end."""
+    """Drop empty rows, a row of units, repeats of the header, and notes below the data."""
     first = as_text(body.iloc[:, 0])
     # Only rows whose first cell is empty or a word are in doubt, and most tables have few.
     doubtful = body[~first.str.contains(r"^[-+.]?\d").to_numpy()].apply(as_text)
@@ -73,8 +82,20 @@ def data_rows(body: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
     empty = doubtful.index[~filled.any(axis=1)]
     repeats = doubtful.index[(doubtful == np.array(names, dtype=object)).all(axis=1)]
     kept = body.drop(empty.union(repeats))
+    if len(kept) > 1 and _are_units(*([*map(cell_text, kept.iloc[i])] for i in (0, 1))):
+        kept = kept.iloc[1:]
     notes = doubtful.index[filled[:, 0] & ~filled[:, 1:].any(axis=1)]
     data = kept.index.difference(notes)
+    # Notes fill the first column alone, and an empty row parts them from the data.
     if len(data) and (gaps := empty[empty > data[-1]]).size:
         return kept.loc[: gaps[0]]
     return kept
+
+
+def _are_units(row: Row, below: Row) -> bool:
+    """Tell units from a mistyped first row: they are in brackets, or above several values."""
+    if _holds_values(row):
+        return False
+    over_values = [c.strip() for c, value in zip(row, below, strict=True) if VALUE.fullmatch(value)]
+    words = [cell for cell in over_values if cell.lower() not in MISSING_VALUES]
+    return len(words) > 1 or any(re.fullmatch(r"\[.*\]|\(.*\)", word) for word in words)

@@ -2,7 +2,7 @@
 
 from gpbayes.spec.errors import InputError
 
-MOST_ROWS = 20_000_000
+MOST_ROWS = 10_000_000
 MOST_COLUMNS = 16_384  # Excel's own limit.
 MOST_CELLS = 100_000_000  # About 2 GB as text in memory.
 MOST_BYTES = 1_000_000_000  # Of a file, and of a workbook's content once unpacked.

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from gpbayes.spec.reading import option
-from gpbayes.tables.reading.cells import CellError, present
+from gpbayes.tables.reading.cells import CellError, cast
 
 OTHER_MARK = {".": ",", ",": "."}
 SPACES = " \u00a0\u202f\u2009"
@@ -31,14 +31,6 @@ def _pattern(decimal: str) -> str:
 NUMBER = {mark: _pattern(mark) for mark in OTHER_MARK}
 
 
-def plain_numbers(text: pd.Series) -> pd.Series | None:
-    """Convert text that holds nothing but machine-written numbers, or else give None."""
-    try:
-        return pd.Series(pa.array(text).cast(pa.float64()).to_numpy(), text.index)
-    except pa.ArrowInvalid:
-        return None
-
-
 def decimal_marks(text: pd.Series) -> set[str]:
     """Find the decimal marks that a column proves: 1,5 and 1.234,5 prove one, 1,234 does not."""
     text = _undecorated(text[text.str.contains("[.,]")])
@@ -58,7 +50,7 @@ def read_numbers(text: pd.Series, declared: str | None, usual: str | None) -> pd
     usual
         The mark to take where the cells fit both, if anything else in the table tells.
     """
-    if (declared or usual) == "." and (values := plain_numbers(text)) is not None:
+    if (declared or usual) == "." and (values := cast(text, pa.float64())) is not None:
         return values
     if text.str.lower().isin(list(TRUTH)).all():
         return text.str.lower().map(TRUTH).astype(float)
@@ -74,7 +66,7 @@ def read_numbers(text: pd.Series, declared: str | None, usual: str | None) -> pd
             f"Correct the cell, or set {option('decimal')}.",
         )
     digits = bare.str.replace(f"[{OTHER_MARK[mark]}'’{SPACES}]", "", regex=True)
-    return plain_numbers(digits.str.replace(",", ".").str.replace("[dD]", "e", regex=True))
+    return cast(digits.str.replace(",", ".").str.replace("[dD]", "e", regex=True), pa.float64())
 
 
 def declared_numbers(codes: Sequence[str]) -> list[float]:
@@ -86,9 +78,10 @@ def declared_numbers(codes: Sequence[str]) -> list[float]:
     return numbers
 
 
-def usual_mark(columns: Sequence[pd.Series], delimiter: str | None) -> str | None:
-    """Find the decimal mark of a table as a whole, from a sample of its columns of text."""
-    proven = set().union(*(decimal_marks(present(text)) for text in columns))
+def usual_mark(sample: pd.Series, delimiter: str | None) -> str | None:
+    """Find the decimal mark of a table as a whole, from cells indexed by their column."""
+    numeric = _undecorated(sample).str.fullmatch("|".join(f"({p})" for p in NUMBER.values()))
+    proven = decimal_marks(sample[numeric.groupby(level=0).transform("all")])
     if delimiter == ",":
         return "." if "." in proven else None
     return proven.pop() if len(proven) == 1 else None

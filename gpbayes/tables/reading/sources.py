@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from gpbayes.spec.errors import InputError, did_you_mean
 from gpbayes.spec.reading import ReadOptions
 from gpbayes.tables.reading import limits
-from gpbayes.tables.reading.cells import cell_text, clean_name
+from gpbayes.tables.reading.cells import cell_text, clean_name, shown
 from gpbayes.tables.reading.delimited import read_delimited
 from gpbayes.tables.reading.table import Table
 
@@ -53,17 +53,17 @@ def read_table(
 
 
 def _read_file(path: Path, options: ReadOptions, wanted: Sequence[str]) -> Table:
+    if "\0" in str(path):
+        raise InputError(f"{shown(str(path))} is not the name of a file.")
     try:
-        limits.check_bytes(path.name, path.stat().st_size)
+        limits.check_bytes(path.name, size := path.stat().st_size)
         with path.open("rb") as file:
-            content = file.read(limits.MOST_BYTES + 1)  # A pipe has no size to ask for.
+            content = file.read(size if path.is_file() else limits.MOST_BYTES + 1)  # Or a pipe.
     except FileNotFoundError:
         beside = [file.name for file in path.parent.glob("*")]
         raise InputError(f"There is no file {path}.{did_you_mean(path.name, beside)}") from None
-    except (OSError, ValueError) as error:
-        if isinstance(error, InputError):
-            raise
-        raise InputError(f"{path} cannot be read: {getattr(error, 'strerror', error)}.") from None
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
     limits.check_bytes(path.name, len(content))
     if content.startswith(WORKBOOK_SIGNATURES):
         from gpbayes.tables.reading.workbook import read_workbook

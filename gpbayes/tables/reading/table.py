@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from gpbayes.spec.errors import InputError, did_you_mean, listed
 from gpbayes.spec.reading import ReadOptions, option
 from gpbayes.tables.reading import cells, numbers, times
-from gpbayes.tables.reading.cells import CellError, as_text, present, shown
+from gpbayes.tables.reading.cells import CellError, as_text, cast, present, shown
 
 SAMPLE = 1000  # Cells that decide whether a column holds dates, and a table's decimal mark.
 
@@ -184,15 +184,17 @@ class Table:
         """Find the decimal mark to take where a column's cells fit both."""
         if self.habits:
             return self.habits[position].decimal
-        # Only a file with semicolons, or with decimal commas elsewhere, casts doubt on 1.234.
-        doubted = self.options.delimiter == ";" or text.str.contains(",", regex=False).any()
-        return self._usual_mark or (None if doubted else ".")
+        if self.options.delimiter == ";" or text.str.contains(",", regex=False).any():
+            return self._usual_mark
+        # Without semicolons 1.234 is a decimal, unless decimal commas elsewhere cast doubt on it.
+        return None if self._usual_mark == "," else "."
 
     @cached_property
     def _usual_mark(self) -> str | None:
         sample = self.frame.head(SAMPLE).select_dtypes(["object", "string"])
-        typed_in = (c[[isinstance(cell, str) for cell in c]] for _, c in sample.items())
-        return numbers.usual_mark([as_text(c) for c in typed_in], self.options.delimiter)
+        flat = pd.Series(sample.to_numpy(object).ravel(), np.tile(sample.columns, len(sample)))
+        text = as_text(flat[np.array([isinstance(cell, str) for cell in flat], dtype=bool)])
+        return numbers.usual_mark(present(text, self.options.missing), self.options.delimiter)
 
     @cached_property
     def _all_habits(self) -> tuple[Habits, ...]:
@@ -202,7 +204,11 @@ class Table:
         column = self.frame.iloc[:, position]
         if column.dtype.kind in "biufM":
             return Habits(".", None, na_is_label=False)
-        text = as_text(column.drop_duplicates())
+        text = present(as_text(column))
+        is_plain = self._decimal(position, text) == "." and cast(text, pa.float64()) is not None
+        if is_plain or cast(text, pa.timestamp("us")) is not None:
+            return Habits(".", None, na_is_label=False)
+        text = text.drop_duplicates()
         proven = numbers.decimal_marks(text)
         decimal = proven.pop() if len(proven) == 1 else self._decimal(position, text)
         return Habits(decimal, times.proven_order(text), cells.uses_codes(text))

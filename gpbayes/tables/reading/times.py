@@ -4,10 +4,11 @@ from datetime import date
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from gpbayes.spec.errors import InputError
 from gpbayes.spec.reading import ReadOptions, option
-from gpbayes.tables.reading.cells import CellError
+from gpbayes.tables.reading.cells import CellError, cast
 
 MONTHS = (
     *("jan(?:uary)?", "feb(?:ruary)?", "mar(?:ch)?", "apr(?:il)?", "may", "june?", "july?"),
@@ -57,7 +58,7 @@ def date_like(text: pd.Series) -> pd.Series:
 def proven_order(text: pd.Series) -> str | None:
     """Find whether days or months come first, from the first number that is above 12."""
     above_12 = r"(?:1[3-9]|[23]\d)"
-    text = _lowered(text)
+    text = _lowered(text[~text.str.match(r"\d{4}")])
     text = text[text.str.match(DAY_OR_MONTH_FIRST)]
     days_first = text.str.match(rf"{above_12}\D").sum()
     months_first = text.str.match(rf"\d\d?\D+{above_12}\D").sum()
@@ -68,6 +69,8 @@ def proven_order(text: pd.Series) -> str | None:
 
 def read_times(text: pd.Series, order: str | None) -> tuple[pd.Series, str | None]:
     """Convert cells that are not missing, and give their time zone. Zoned stamps become UTC."""
+    if (times := cast(text, pa.timestamp("us"))) is not None:
+        return times, None
     iso = _lowered(text)
     if not iso.str.fullmatch(ISO).all():
         iso = _year_first(text, iso, order)
@@ -114,7 +117,8 @@ def _year_first(text: pd.Series, lowered: pd.Series, order: str | None) -> pd.Se
         raise CellError(text[~known], NOT_A_DATE)
     if order is None:
         open_to_both = lowered[lowered.str.match(DAY_OR_MONTH_FIRST)]
-        day, month = (open_to_both.str.replace(DAY_OR_MONTH_FIRST, n, regex=True) for n in _FIRST)
+        day = open_to_both.str.replace(DAY_OR_MONTH_FIRST, r"\1", regex=True)
+        month = open_to_both.str.replace(DAY_OR_MONTH_FIRST, r"\2", regex=True)
         if (differ := day.str.lstrip("0") != month.str.lstrip("0")).any():
             raise CellError(
                 text[differ[differ].index],
@@ -134,9 +138,6 @@ def _year_first(text: pd.Series, lowered: pd.Series, order: str | None) -> pd.Se
     iso = iso.str.removeprefix("=").str.replace(", | at ", " ", regex=True)
     iso = iso.str.replace(" ?(?:utc|gmt)$", "z", regex=True).str.replace("utc|gmt", "", regex=True)
     return _with_century(text, iso)
-
-
-_FIRST = (r"\1", r"\2")
 
 
 def _monday(week: str) -> str:
@@ -166,7 +167,7 @@ def _parsed(iso: pd.Series) -> pd.Series:
         iso = iso.mask(afternoon | morning, clock.str.replace(" ?[AP]M", "", regex=True))
     iso = iso.where(iso.str.lower().str.fullmatch(ISO))
     times = pd.to_datetime(iso, format="ISO8601", utc=True, errors="coerce")
-    return times + afternoon * np.timedelta64(12, "h") if twelve_hours else times
+    return times + afternoon.astype(int) * np.timedelta64(12, "h") if twelve_hours else times
 
 
 def _zone(iso: pd.Series) -> str:

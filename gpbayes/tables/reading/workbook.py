@@ -1,7 +1,9 @@
 """Excel and OpenDocument workbooks."""
 
 import io
+import re
 import zipfile
+import zlib
 from collections.abc import Sequence
 
 import pandas as pd
@@ -13,15 +15,16 @@ from gpbayes.tables.reading import layout, limits
 from gpbayes.tables.reading.cells import cell_text, folded, shown
 from gpbayes.tables.reading.table import Table
 
+FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,3})(\d{1,9})"[^>/]*>')  # An empty one ends in "/>".
+
 
 def read_workbook(name: str, content: bytes, options: ReadOptions, wanted: Sequence[str]) -> Table:
     """Read the bytes of a workbook: the sheet asked for, or the only one that is filled."""
     try:
         if content.startswith(b"PK"):
-            parts = zipfile.ZipFile(io.BytesIO(content)).infolist()
-            limits.check_bytes(f"{name}, unpacked,", sum(part.file_size for part in parts))
+            _check_size(name, zipfile.ZipFile(io.BytesIO(content)))
         sheet = _sheet(name, CalamineWorkbook.from_filelike(io.BytesIO(content)), options.sheet)
-    except (CalamineError, zipfile.BadZipFile) as error:
+    except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(
             f"{name} cannot be opened as a workbook ({error}). "
             "Save it again without a password, or as CSV."
@@ -38,6 +41,18 @@ def read_workbook(name: str, content: bytes, options: ReadOptions, wanted: Seque
     return Table(name, names, layout.data_rows(body, names), "row", options)
 
 
+def _check_size(name: str, archive: zipfile.ZipFile) -> None:
+    """Refuse a workbook before calamine sets memory aside for every cell up to the farthest."""
+    limits.check_bytes(f"{name}, unpacked,", sum(part.file_size for part in archive.infolist()))
+    for part in archive.namelist():
+        if re.fullmatch(r"xl/worksheets/[^/]+\.xml", part):
+            filled = FILLED_CELL.findall(archive.read(part))
+            letters = max({column for column, _ in filled}, key=lambda c: (len(c), c), default=b"")
+            columns = sum((letter - ord("@")) * 26**i for i, letter in enumerate(letters[::-1]))
+            rows = max((int(row) for _, row in filled), default=0)
+            limits.check_shape(f"{name}, up to its farthest filled cell,", rows, columns)
+
+
 def _sheet(name: str, book: CalamineWorkbook, asked: str | None) -> CalamineSheet:
     titles = book.sheet_names
     if asked is not None:
@@ -48,9 +63,10 @@ def _sheet(name: str, book: CalamineWorkbook, asked: str | None) -> CalamineShee
                 f"{name} has no sheet {shown(str(asked))}.{did_you_mean(str(asked), titles)} "
                 f"Its sheets are {listed(titles)}."
             )
-        return book.get_sheet_by_name(title)
+        return book.get_sheet_by_name(title, load_merged_cells=False)
     visible = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-    filled = [sheet for sheet in map(book.get_sheet_by_name, visible) if sheet.height]
+    sheets = [book.get_sheet_by_name(title, load_merged_cells=False) for title in visible]
+    filled = [sheet for sheet in sheets if sheet.height]
     if not filled:
         raise InputError(f"{name} is empty. It needs a header and rows of data.")
     if len(filled) > 1:
