@@ -20,8 +20,10 @@ def write_csv(frame: pd.DataFrame, path: Path) -> None:
     names = _guarded(pd.Series(frame.columns, dtype=object)).tolist()
     header = io.StringIO()
     # A spreadsheet that expects semicolons or tabs would start a new cell at one.
-    quoting = csv.QUOTE_ALL if set(";\t\r") & set("".join(names)) else csv.QUOTE_MINIMAL
-    csv.writer(header, lineterminator="\n", quoting=quoting).writerow(names)
+    splits = set(";\t\r") & set("".join(names))
+    csv.writer(
+        header, lineterminator="\n", quoting=csv.QUOTE_ALL if splits else csv.QUOTE_MINIMAL
+    ).writerow(names)
     columns = pa.table({str(i): _cells(frame.iloc[:, i]) for i in range(len(names))})
     with Path(path).open("wb") as file:
         file.write(header.getvalue().encode())
