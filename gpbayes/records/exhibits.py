@@ -67,7 +67,37 @@ class Surface:
     diverging: bool = False
 
 
-type Layer = Line | Band | Points | Rule | Surface
+@dataclass(frozen=True)
+class Places:
+    """Markers coloured by `values`, on the scale of the chart's `Surface` if it has one."""
+
+    x: Coordinates
+    y: Coordinates
+    values: Coordinates
+    label: str = ""
+
+
+@dataclass(frozen=True)
+class Bars:
+    """A histogram; `edges` is one longer than `heights`."""
+
+    edges: Coordinates
+    heights: Coordinates
+    label: str = ""
+    tone: Tone = "first"
+
+
+@dataclass(frozen=True)
+class Spans:
+    """Stretches of x, shaded from the bottom of the chart to its top."""
+
+    starts: Coordinates
+    ends: Coordinates
+    label: str = ""
+    tone: Tone = "reference"
+
+
+type Layer = Line | Band | Points | Rule | Surface | Places | Bars | Spans
 
 
 @dataclass(frozen=True)
@@ -80,6 +110,10 @@ class Chart:
     title: str = ""
     log_x: bool = False
     log_y: bool = False
+    x_names: tuple[str, ...] = ()  # For an axis of labels, which stand at 0, 1, 2, ...
+    y_names: tuple[str, ...] = ()
+    equal: bool = False  # A unit is as long on both axes, as on a map.
+    height: float = 1.0  # As a multiple of the usual one.
 
 
 @dataclass(frozen=True)
@@ -116,7 +150,23 @@ class Code:
     text: str
 
 
-type Exhibit = str | Figure | Grid | Code  # A string is a paragraph.
+@dataclass(frozen=True)
+class Formula:
+    """Lines of mathematics: a left side, a right side and a remark."""
+
+    lines: tuple[tuple[str, str, str], ...]
+
+
+@dataclass(frozen=True)
+class Callout:
+    """Something that the reader must not miss, set in a box."""
+
+    title: str
+    exhibits: "tuple[Exhibit, ...]"
+    mood: Mood = "doubtful"
+
+
+type Exhibit = str | Figure | Grid | Code | Formula | Callout  # A string is a paragraph.
 
 
 @dataclass(frozen=True)
@@ -137,3 +187,5 @@ class Page:
     mood: Mood
     reasons: tuple[str, ...] = ()
     sections: tuple[Section, ...] = ()
+    badge: str = ""  # The verdict in a word.
+    subtitle: str = ""

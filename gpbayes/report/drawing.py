@@ -1,0 +1,153 @@
+"""Draw figures with matplotlib, without pyplot and its global state."""
+
+import io
+from typing import Any
+
+import matplotlib.figure
+import numpy as np
+from matplotlib import dates, ticker
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.backends.backend_svg import FigureCanvasSVG
+
+from gpbayes.records.exhibits import Chart, Figure, Places, Surface
+from gpbayes.report import layers
+from gpbayes.report.theme import themed
+from gpbayes.report.words import one_line
+
+PAGE_WIDTH = 9.0  # Inches, at the browser's 96 pixels to each.
+PHONE_WIDTH = 3.7
+CHARACTERS_PER_INCH = 14
+RASTER_DPI = 160
+
+
+class Drawing(matplotlib.figure.Figure):
+    """A matplotlib figure that a notebook shows even if pyplot was never imported."""
+
+    def _repr_png_(self) -> bytes:
+        picture = io.BytesIO()
+        self.savefig(picture, format="png")
+        return picture.getvalue()
+
+
+def draw(figure: Figure) -> matplotlib.figure.Figure:
+    """Draw a figure's charts side by side, with one legend under them.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        A figure of your own to change, show or save; pyplot does not know of it.
+    """
+    columns = min(figure.columns, len(figure.charts))
+    width = PAGE_WIDTH / columns
+    heights = [_height(chart, width) + 0.2 for chart in figure.charts[::columns]]
+    with themed():
+        drawing = Drawing(figsize=(PAGE_WIDTH, sum(heights) + 0.3), layout="constrained")
+        cells = drawing.add_gridspec(len(heights), columns, height_ratios=heights)
+        keys: dict[str, Artist] = {}
+        for position, chart in enumerate(figure.charts):
+            axes = drawing.add_subplot(cells[position])
+            keys = keys | _chart(axes, chart, width)
+            axes.set_title(one_line(chart.title, int(width * CHARACTERS_PER_INCH)))
+        if keys:
+            labels = [one_line(label, 60) for label in keys]
+            drawing.legend(list(keys.values()), labels, loc="outside lower center", ncols=3)
+    return drawing
+
+
+def svg(chart: Chart, width: float) -> bytes:
+    """One chart, without its title and legend, which a page sets as text.
+
+    The margins are fixed: that aligns charts, and takes a third of the time of fitting them.
+    """
+    height = _height(chart, width)
+    longest_name = min(max(map(len, chart.y_names), default=0), _name_length(width))
+    left = max(0.55, 0.15 + longest_name / CHARACTERS_PER_INCH) + (0.17 if chart.y_label else 0)
+    right = 0.85 if any(isinstance(layer, Surface | Places) for layer in chart.layers) else 0.2
+    bottom, top = 0.48 if chart.x_label else 0.3, 0.18
+    inner = width - left - right, height - bottom - top
+    with themed():
+        drawing = matplotlib.figure.Figure(figsize=(width, height), dpi=RASTER_DPI, frameon=False)
+        axes = drawing.add_axes(
+            (left / width, bottom / height, inner[0] / width, inner[1] / height)
+        )
+        _chart(axes, chart, width)
+        axes.xaxis.set_label_coords(0.5, -0.3 / inner[1])
+        if not chart.equal:  # Equal scales shrink the axes, and the label has to follow.
+            axes.yaxis.set_label_coords((0.17 - left) / inner[0], 0.5)
+        axes.set_title("", y=1)  # Given no position, matplotlib measures every tick to find one.
+        picture = io.BytesIO()
+        nothing = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+        FigureCanvasSVG(drawing).print_svg(picture, metadata=nothing)  # type: ignore[no-untyped-call]
+    return picture.getvalue()
+
+
+def _height(chart: Chart, width: float) -> float:
+    return chart.height * (1.45 + 0.21 * width)
+
+
+def _name_length(width: float) -> int:
+    return int(0.3 * width * CHARACTERS_PER_INCH)
+
+
+def _chart(axes: Axes, chart: Chart, width: float) -> dict[str, Artist]:
+    """Fill a pair of axes, and return the entries of its legend."""
+    axes.grid(axis="y")
+    if chart.log_x:
+        axes.set_xscale("log")
+    if chart.log_y:
+        axes.set_yscale("log")
+    scale, scale_label = layers.colour_scale(chart) or (None, "")
+    keys = {}
+    for layer in chart.layers:
+        artist = layers.add(axes, layer, chart, scale)
+        if layer.label and not isinstance(layer, Surface | Places):
+            keys[layer.label] = artist
+    height = _height(chart, width)
+    across, up = int(width * CHARACTERS_PER_INCH) - 8, int(height * CHARACTERS_PER_INCH)
+    if scale:
+        bar = axes.inset_axes((1 + 0.1 / width, 0, 0.15 / width, 1))
+        axes.figure.colorbar(
+            matplotlib.colorizer.ColorizingArtist(scale), cax=bar, label=one_line(scale_label, up)
+        ).outline.set_visible(False)  # type: ignore[operator]
+        bar.yaxis.set_major_locator(ticker.MaxNLocator(5))
+    if chart.equal:
+        axes.set_aspect("equal")
+    axes.set_xlabel(one_line(chart.x_label, across))
+    axes.set_ylabel(one_line(chart.y_label, up))
+    x_count = int(1.7 + 0.85 * width)
+    x_length = across // max(1, min(len(chart.x_names), 2 * x_count)) - 1
+    x_names = [one_line(name, max(x_length, 5)) for name in chart.x_names]
+    y_names = [one_line(name, _name_length(width)) for name in chart.y_names]
+    _ticks(axes.xaxis, _dated(chart, "x", "edges"), x_names, x_count, 2 * x_count)
+    _ticks(axes.yaxis, _dated(chart, "y"), y_names, int(1.5 + 1.3 * height), int(5 * height))
+    return keys
+
+
+def _dated(chart: Chart, *fields: str) -> bool:
+    coordinates = (getattr(layer, name, None) for layer in chart.layers for name in fields)
+    return any(map(layers.is_dates, coordinates))
+
+
+def _ticks(axis: Axis, dated: bool, names: list[str], count: int, most_names: int) -> None:
+    """About `count` ticks, with labels that need no mathematical typesetting."""
+    axis.set_minor_locator(ticker.NullLocator())
+    if names:
+        step = -(-len(names) // most_names)
+        axis.set_ticks(range(0, len(names), step), names[::step])
+    elif dated:
+        locator: Any = dates.AutoDateLocator(minticks=2, maxticks=count + 2)  # type: ignore[no-untyped-call]
+        axis.set_major_locator(locator)
+        axis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+    elif axis.get_scale() == "log":
+        decades = np.ptp(np.log10(axis.get_view_interval()))
+        multiples = (1, 2, 5) if decades < count / 3 else (1, 3) if decades < count / 2 else (1,)
+        axis.set_major_locator(
+            ticker.LogLocator(subs=multiples, numticks=count + 2)
+            if decades > 0.9
+            else ticker.MaxNLocator(count - 1, steps=[1, 2, 5, 10])
+        )
+        axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
+    else:
+        axis.set_major_locator(ticker.MaxNLocator(count, steps=[1, 2, 5, 10], min_n_ticks=3))

@@ -1,0 +1,65 @@
+"""Render a page as one HTML file that needs nothing else."""
+
+import base64
+from functools import cache
+from numbers import Number
+
+import jinja2
+
+from gpbayes.records.exhibits import Chart, Figure, Grid, Layer, Page, Places, Surface
+from gpbayes.report.drawing import PAGE_WIDTH, PHONE_WIDTH, svg
+from gpbayes.report.theme import COLOURS
+from gpbayes.report.words import number
+
+SMALL_CHARTS = 4  # From this many to a row, a phone still has room for two.
+
+
+def render(page: Page) -> str:
+    """The page as self-contained HTML. It has no script, and equal pages give equal text."""
+    return _template().render(page=page)
+
+
+@cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("gpbayes.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        kind=lambda exhibit: type(exhibit).__name__.lower(),
+        number=number,
+        pictures=_pictures,
+        description=_description,
+        legend=_legend,
+        numeric_columns=_numeric_columns,
+    )
+    environment.globals.update(colours=COLOURS, small_charts=SMALL_CHARTS)
+    return environment.get_template("page.html")
+
+
+def _pictures(chart: Chart, columns: int) -> list[str]:
+    """Data URLs: the chart at its width on the page, and for a phone if that is too wide."""
+    widths = [PAGE_WIDTH, PHONE_WIDTH] if columns == 1 else [PAGE_WIDTH / columns]
+    encoded = (base64.b64encode(svg(chart, width)).decode() for width in widths)
+    return [f"data:image/svg+xml;base64,{text}" for text in encoded]
+
+
+def _description(chart: Chart) -> str:
+    """What a chart shows, for a reader who cannot see it."""
+    axes = " against ".join(label for label in (chart.y_label, chart.x_label) if label)
+    shown = ", ".join(dict.fromkeys(layer.label for layer in chart.layers if layer.label))
+    return ". ".join(part for part in (chart.title, axes, shown) if part) or "Chart"
+
+
+def _legend(figure: Figure) -> list[Layer]:
+    layers = (layer for chart in figure.charts for layer in chart.layers if layer.label)
+    keyed = {layer.label: layer for layer in layers if not isinstance(layer, Surface | Places)}
+    return list(keyed.values())
+
+
+def _numeric_columns(grid: Grid) -> set[int]:
+    """The columns that are set to the right: those with a number in them."""
+    return {i for row in grid.rows for i, cell in enumerate(row) if isinstance(cell, Number)}

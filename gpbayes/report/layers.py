@@ -1,0 +1,144 @@
+"""Put the layers of a chart on a pair of axes."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
+from matplotlib.colorizer import Colorizer
+from matplotlib.colors import CenteredNorm, Normalize
+from matplotlib.dates import date2num
+
+from gpbayes.records.exhibits import (
+    Band,
+    Bars,
+    Chart,
+    Layer,
+    Line,
+    Places,
+    Points,
+    Rule,
+    Spans,
+    Surface,
+)
+from gpbayes.report.theme import COLOURS, DIVERGING, SEQUENTIAL
+from gpbayes.report.thinning import distinct_points, turning_points
+from gpbayes.tables.arrays import Vector
+
+MOST_VECTOR_MARKS = 400  # Beyond it, a bitmap of the marks is smaller than their outlines.
+
+
+def is_dates(values: Any) -> bool:
+    """Whether coordinates are dates."""
+    return bool(np.asarray(values).dtype.kind == "M")
+
+
+def positions(values: Any) -> Vector:
+    """Coordinates as numbers; dates are days, as matplotlib counts them."""
+    return np.asarray(date2num(values) if is_dates(values) else values, dtype=float)  # type: ignore[no-untyped-call]
+
+
+def colour_scale(chart: Chart) -> tuple[Colorizer, str] | None:
+    """The scale that a chart's coloured layers share, and its label."""
+    coloured = [layer for layer in chart.layers if isinstance(layer, Surface | Places)]
+    if not coloured:
+        return None
+    first = coloured[0]
+    diverging = isinstance(first, Surface) and first.diverging
+    scale = Colorizer(
+        DIVERGING if diverging else SEQUENTIAL, CenteredNorm() if diverging else Normalize()
+    )
+    scale.autoscale(np.ma.masked_invalid(np.concatenate([c.values.ravel() for c in coloured])))
+    return scale, first.label
+
+
+def add(axes: Axes, layer: Layer, chart: Chart, scale: Colorizer | None) -> Artist:
+    """Draw one layer, and return what stands for it in a legend."""
+    match layer:
+        case Line():
+            kept = turning_points(layer.y)
+            return axes.plot(
+                positions(layer.x[kept]),
+                layer.y[kept],
+                color=COLOURS[layer.tone],
+                linewidth=1.5 if len(kept) < MOST_VECTOR_MARKS else 0.9,
+                linestyle=(0, (3.5, 2.5)) if layer.dashed else "-",
+                zorder=4,
+            )[0]
+        case Band():
+            kept = turning_points(layer.lower, layer.upper)
+            return axes.fill_between(
+                positions(layer.x[kept]),
+                layer.lower[kept],
+                layer.upper[kept],
+                color=COLOURS[layer.tone],
+                alpha=0.22,
+                linewidth=0,
+                rasterized=len(kept) > 4 * MOST_VECTOR_MARKS,
+            )
+        case Points():
+            return _points(axes, layer, chart)
+        case Rule():
+            style: dict[str, Any] = {"color": COLOURS[layer.tone], "linewidth": 1, "linestyle": ":"}
+            if layer.y is not None:
+                return axes.axhline(layer.y, **style)
+            return axes.axvline(float(positions(layer.x)), **style)
+        case Bars():
+            colour = COLOURS[layer.tone]
+            edges = positions(layer.edges)
+            return axes.stairs(layer.heights, edges, fill=True, color=colour, alpha=0.45)
+        case Spans():
+            ends = zip(positions(layer.starts), positions(layer.ends), strict=True)
+            boxes = PolyCollection(
+                [[(start, 0), (start, 1), (end, 1), (end, 0)] for start, end in ends],
+                transform=axes.get_xaxis_transform(),
+                facecolor=COLOURS[layer.tone],
+                alpha=0.2,
+                zorder=0.8,
+            )
+            return axes.add_collection(boxes, autolim=False)
+        case Surface():
+            x, y = positions(layer.x), positions(layer.y)
+            axes.grid(False)
+            return axes.pcolormesh(x, y, layer.values, colorizer=scale, rasterized=True)
+        case Places():
+            x, y = positions(layer.x), positions(layer.y)
+            kept = distinct_points(x, y)
+            return axes.scatter(
+                x[kept],
+                y[kept],
+                c=layer.values[kept],
+                s=_marker_size(len(kept)) ** 2 * 2.2,
+                colorizer=scale,
+                edgecolors="white",
+                linewidths=0.4,
+                rasterized=len(kept) > MOST_VECTOR_MARKS / 4,
+            )
+
+
+def _points(axes: Axes, points: Points, chart: Chart) -> Artist:
+    x, y = positions(points.x), positions(points.y)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        kept = distinct_points(np.log(x) if chart.log_x else x, np.log(y) if chart.log_y else y)
+    x, y, colour, dense = x[kept], y[kept], COLOURS[points.tone], len(kept) > MOST_VECTOR_MARKS
+    if points.error is not None:
+        error = points.error[kept]
+        # One broken line draws far faster than a line for each bar.
+        ends = np.column_stack([y - error, y + error, np.full(len(y), np.nan)]).ravel()
+        axes.plot(x.repeat(3), ends, color=colour, linewidth=0.7, alpha=0.5, rasterized=dense)
+    return axes.plot(
+        x,
+        y,
+        "o",
+        color=colour,
+        markersize=_marker_size(len(points.y)),
+        markeredgewidth=0,
+        alpha=0.75,
+        rasterized=dense,
+        zorder=3 if points.tone == "data" else 5,
+    )[0]
+
+
+def _marker_size(count: int) -> float:
+    return float(np.clip(9 / max(count, 1) ** 0.2, 1.2, 4.5))

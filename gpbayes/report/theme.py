@@ -1,0 +1,60 @@
+"""How charts look."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib
+
+from gpbayes.records.exhibits import Tone
+
+INK = "#24292f"
+# Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
+COLOURS: dict[Tone, str] = {
+    "data": "#3d444d",
+    "first": "#0072b2",
+    "second": "#e69f00",
+    "third": "#009e73",
+    "fourth": "#cc79a7",
+    "reference": "#818b98",
+    "alert": "#d55e00",
+}
+SEQUENTIAL = "viridis"
+DIVERGING = "RdBu_r"
+
+_STYLE: dict[str, Any] = {
+    "axes.axisbelow": True,
+    "axes.edgecolor": "#afb8c1",
+    "axes.formatter.limits": (-4, 6),
+    "axes.labelcolor": INK,
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlelocation": "left",
+    "axes.titlesize": "medium",
+    "axes.xmargin": 0.02,
+    "font.sans-serif": ["DejaVu Sans", "Verdana"],
+    "font.size": 8.5,
+    "grid.color": "#e8ebef",
+    "legend.frameon": False,
+    "svg.fonttype": "none",  # The browser sets the text, so that every script can be read.
+    "svg.hashsalt": "gpbayes",  # Identifiers in the SVG are otherwise random.
+    "text.color": INK,
+    "text.parse_math": False,  # A dollar sign in a column's name is a dollar sign.
+    "xtick.color": "#afb8c1",
+    "xtick.labelcolor": "#57606a",
+    "ytick.color": "#afb8c1",
+    "ytick.labelcolor": "#57606a",
+}
+
+
+@contextmanager
+def themed() -> Iterator[None]:
+    """Draw in this style, whatever the user's own settings of matplotlib are."""
+    with matplotlib.rc_context(), warnings.catch_warnings():
+        matplotlib.rcdefaults()
+        matplotlib.rcParams.update(_STYLE)  # type: ignore[arg-type]
+        warnings.filterwarnings(
+            "ignore", r"Glyph \d+ .* missing from|Matplotlib currently does not"
+        )
+        yield

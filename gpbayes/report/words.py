@@ -1,0 +1,33 @@
+"""Numbers and names as a reader wants them."""
+
+import math
+from numbers import Integral
+
+
+def number(value: float | None, digits: int = 4) -> str:
+    """A number to a few significant digits, which never drop any before the decimal point."""
+    if value is None or math.isnan(value):
+        return ""
+    if isinstance(value, Integral) or 10 ** (digits - 1) <= abs(value) < 1e9:
+        text = f"{value:,.0f}"
+    else:
+        text = f"{value + 0.0:.{digits}g}".replace("e-0", "e-").replace("e+0", "e+")
+    return text.replace("-", "−").replace("inf", "∞")
+
+
+def counted(count: int, noun: str) -> str:
+    """Such as "1 row" and "2,000 rows"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def percent(share: float) -> str:
+    """Such as "95%" and "99.9%"."""
+    return f"{100 * share:.6g}%"
+
+
+def one_line(text: str, length: int) -> str:
+    """Text that fits on an axis: no control characters, and shortened in its middle."""
+    text = "".join(character if character.isprintable() else " " for character in text)
+    if len(text) <= length:
+        return text
+    return f"{text[: length // 2]}…{text[len(text) - (length - 1) // 2 :]}"
