@@ -4,18 +4,18 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gpbayes.records.exhibits import Figure, Section
-from gpbayes.tables.arrays import Vector
+from gpbayes.tables.arrays import Array
 
 
 @dataclass(frozen=True)
 class Finding:
     """Something wrong with the model itself, whichever engine fits it."""
 
-    name: str
+    name: str  # Stable, in snake_case.
     message: str  # What was seen.
     remedy: str  # One sentence on what to try.
     figure: Figure
-    paste: str = ""  # An option or a kernel, ready to paste.
+    paste: str = ""  # A command-line option, quoted for a shell.
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,6 @@ class Assessment:
     findings: tuple[Finding, ...] = ()
     sections: tuple[Section, ...] = ()  # For the report, whether or not anything was found.
     scores: dict[str, Any] = field(default_factory=dict)  # Plain JSON, for ``result.json``.
-    # By group of ``fit.nc`` and then by name. An array is (draw, row), with a draw for each of the
-    # stored ones, or (row,).
-    pointwise: dict[str, dict[str, Vector]] = field(default_factory=dict)
+    # By group of ``fit.nc`` and then by name. An array is (row,) over the problem's rows, or
+    # (chain, draw, row) with one chain of a few evenly spaced draws.
+    pointwise: dict[str, dict[str, Array]] = field(default_factory=dict)
