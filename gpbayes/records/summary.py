@@ -1,0 +1,119 @@
+"""Summaries of draws and their Monte Carlo error, for weighted draws and Markov chains alike.
+
+A *quantity* is any function of the draws, given as a matrix with a row for each row of
+`Draws.flat` and a column for each quantity. ArviZ takes seconds to import, so only chains load it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpbayes.records.engine import Draws
+from gpbayes.tables.arrays import Array, Matrix, Vector
+
+TAILS = (0.05, 0.95)  # The quantiles behind tail ESS (Vehtari and others, 2021).
+SHORTEST_CHAIN = 8  # ArviZ needs four draws in each half to diagnose a chain.
+
+
+@dataclass(frozen=True)
+class Summary:
+    """One hyperparameter's posterior, on its natural scale."""
+
+    mean: float
+    sd: float
+    mcse: float  # Of the mean.
+    ess: float  # Bulk ESS for chains; 1 / Σ weight² for independent draws.
+    ess_tail: float
+    lower: float  # Equal-tailed, at the level asked for.
+    median: float
+    upper: float
+    r_hat: float | None  # Rank-normalised and split; None for independent draws.
+
+
+def summarise(draws: Draws, names: Sequence[str], level: float = 0.95) -> dict[str, Summary]:
+    """Summarise each parameter.
+
+    Parameters
+    ----------
+    draws
+        Weighted draws, Markov chains or a point estimate.
+    names
+        One for each parameter, as in `Problem.names`.
+    level
+        The probability between `Summary.lower` and `Summary.upper`.
+    """
+    if not names:
+        return {}
+    values = draws.flat
+    mean, sd = moments(draws, values)
+    interval = quantiles(draws, values, ((1 - level) / 2, 0.5, (1 + level) / 2))
+    tail = [effective_draws(draws, 1.0 * (values <= q)) for q in quantiles(draws, values, TAILS)]
+    r_hat: Sequence[float | None]
+    if independent(draws):
+        bulk, r_hat = np.full(len(names), _kish(draws)), [None] * len(names)
+    else:
+        bulk = _diagnose("ess", draws.values, method="bulk")
+        r_hat = _diagnose("rhat", _several_chains(draws.values)).tolist()
+    table = np.array([mean, sd, mean_error(draws, values), bulk, np.minimum(*tail), *interval])
+    return {
+        name: Summary(*row, r_hat=mixing)  # type: ignore[misc]
+        for name, row, mixing in zip(names, table.T.tolist(), r_hat, strict=True)
+    }
+
+
+def independent(draws: Draws) -> bool:
+    """Whether the draws are known not to come from Markov chains."""
+    return draws.log_weights is not None or draws.method in ("importance", "point")
+
+
+def moments(draws: Draws, quantities: Matrix) -> tuple[Vector, Vector]:
+    """The posterior mean and sd of each quantity."""
+    weights = draws.weights
+    mean = weights @ quantities
+    return mean, np.sqrt(weights @ (quantities - mean) ** 2)
+
+
+def quantiles(draws: Draws, quantities: Matrix, probabilities: Sequence[float]) -> Matrix:
+    """Posterior quantiles: (probability, quantity)."""
+    return np.quantile(
+        quantities, probabilities, axis=0, weights=draws.weights, method="inverted_cdf"
+    )
+
+
+def mean_error(draws: Draws, quantities: Matrix) -> Vector:
+    """The Monte Carlo standard error of each quantity's posterior mean."""
+    error: Vector = moments(draws, quantities)[1] / np.sqrt(effective_draws(draws, quantities))
+    return error
+
+
+def effective_draws(draws: Draws, quantities: Matrix) -> Vector:
+    """How many independent, equally weighted draws would estimate each mean as well."""
+    mean, sd = moments(draws, quantities)
+    varies = np.ptp(quantities, axis=0) * sd > 0
+    standard = np.where(varies, quantities - mean, 0) / np.where(varies, sd, 1)
+    if not independent(draws):
+        return _diagnose("ess", standard.reshape(*draws.values.shape[:2], -1), method="mean")
+    # The delta-method variance of a self-normalised importance sampling estimate.
+    return 1 / np.where(varies, draws.weights**2 @ standard**2, 1 / _kish(draws))
+
+
+def _kish(draws: Draws) -> float:
+    return float(1 / np.sum(draws.weights**2))
+
+
+def _several_chains(chains: Array) -> Array:
+    """ArviZ gives no R-hat for a lone chain, so its two halves stand in for two chains."""
+    half = chains.shape[1] // 2
+    return chains if len(chains) > 1 else np.stack([chains[0, :half], chains[0, half : 2 * half]])
+
+
+def _diagnose(statistic: str, chains: Array, **options: Any) -> Vector:
+    if chains.shape[1] < SHORTEST_CHAIN:
+        return np.full(chains.shape[2], np.nan)
+    from arviz_stats.base import array_stats
+
+    with np.errstate(divide="ignore", invalid="ignore"):  # Chains that never move give NaN.
+        found = getattr(array_stats, statistic)(chains, chain_axis=0, draw_axis=1, **options)
+    return np.asarray(found, dtype=float)
