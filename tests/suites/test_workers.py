@@ -1,0 +1,105 @@
+import math
+import os
+import signal
+import socket
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from gpbayes.spec.errors import InputError
+from gpbayes.suites import executor, workers
+from gpbayes.suites.isolation import WorkerDied
+from tests.suites import tasks
+from tests.suites.conftest import ROOT
+from tests.suites.tasks import announced, gone, wait_until
+
+
+def test_calls_share_a_warm_process_that_has_one_core_and_ends_with_the_block(monkeypatch):
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "2")
+    with executor(jobs=1) as pool:
+        first, second = (pool.submit(os.getpid).result() for _ in range(2))
+        assert first == second != os.getpid()
+        assert pool.submit(tasks.blas_threads).result() == {1}
+    assert gone(first)
+
+
+def test_an_error_a_crash_and_a_time_limit_each_cost_one_call(tmp_path):
+    with executor(jobs=2, time_limit=2) as pool:
+        calls = [(math.sqrt, -1), (tasks.die,), (tasks.hold, tmp_path), (math.sqrt, 9)]
+        wrong, crashed, late, right = [pool.submit(*call) for call in calls]
+        assert isinstance(wrong.exception(), ValueError)
+        assert isinstance(crashed.exception(), WorkerDied)
+        assert "signal 9" in str(crashed.exception())
+        assert isinstance(late.exception(), TimeoutError)
+        assert all(map(gone, announced(tmp_path)))
+        assert right.result() == 3
+        assert list(pool.map(math.sqrt, [1, 4, 16])) == [1, 2, 4]
+
+
+def test_a_process_that_is_killed_busy_or_idle_loses_no_call(tmp_path):
+    with executor(jobs=1) as pool:
+        call = pool.submit(tasks.hold, tmp_path, "done")
+        os.kill(wait_until(lambda: announced(tmp_path))[0], signal.SIGKILL)
+        wait_until(lambda: len(announced(tmp_path)) == 2)
+        (tmp_path / "go").touch()
+        assert call.result() == "done"
+        os.kill(pool.submit(os.getpid).result(), signal.SIGKILL)
+        assert pool.submit(math.sqrt, 4).result() == 2
+
+
+PARENT = """
+import sys
+from gpbayes.suites import executor
+from tests.suites.tasks import hold
+try:
+    with executor(jobs=2) as pool:
+        list(pool.map(hold, [sys.argv[1]] * 5))
+except KeyboardInterrupt:
+    sys.exit(130)
+"""
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_no_process_outlives_its_parent(tmp_path, ending):
+    parent = subprocess.Popen(
+        [sys.executable, "-c", PARENT, tmp_path],
+        cwd=ROOT,
+        stderr=subprocess.PIPE,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    wait_until(lambda: len(announced(tmp_path)) == 2)
+    family = [child.pid for child in psutil.Process(parent.pid).children(recursive=True)]
+    # A terminal sends Ctrl-C to the whole group.
+    (os.killpg if ending == signal.SIGINT else os.kill)(parent.pid, ending)
+    _, complaints = parent.communicate(timeout=tasks.PATIENCE / 2)
+    wait_until(lambda: all(map(gone, family)))
+    assert b"Traceback" not in complaints
+    assert len(announced(tmp_path)) == 2
+
+
+def test_a_cluster_finishes_after_a_worker_is_killed_and_keeps_time_limits(cluster, tmp_path):
+    with executor(scheduler=cluster.address) as pool:
+        calls = [pool.submit(tasks.hold, tmp_path, number) for number in range(6)]
+        wait_until(lambda: len(announced(tmp_path)) == 2)
+        cluster.mortal.kill()
+        wait_until(lambda: any(map(gone, announced(tmp_path))))
+        (tmp_path / "go").touch()
+        assert [call.result() for call in calls] == list(range(6))
+    assert all(map(gone, announced(tmp_path)))
+
+    (tmp_path / "go").unlink()
+    with executor(scheduler=cluster.address, time_limit=1) as pool:
+        assert isinstance(pool.submit(tasks.hold, tmp_path).exception(), TimeoutError)
+        assert isinstance(pool.submit(tasks.die).exception(), WorkerDied)
+
+
+def test_an_address_with_no_scheduler_gets_a_message(monkeypatch):
+    monkeypatch.setattr(workers, "SECONDS_TO_CONNECT", 0.2)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
+        with pytest.raises(InputError, match="No Dask scheduler"), executor(scheduler=address):
+            pass
