@@ -1,0 +1,1 @@
+"""Engine one: the Gaussian process in closed form, on NumPy and SciPy."""

@@ -1,0 +1,1 @@
+"""Ways to factor K + diag(variance). `protocol` says what each does, and `choice` picks one."""

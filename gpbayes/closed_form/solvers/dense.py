@@ -1,0 +1,114 @@
+"""Dense Cholesky: any kernel, O(n³) time and O(n²) memory. The reference for every other solver."""
+
+from functools import cached_property
+
+import numpy as np
+
+from gpbayes.closed_form.kernels import Batch, Gradient, Named
+from gpbayes.closed_form.matrices import KernelMatrix
+from gpbayes.closed_form.solvers import lapack
+from gpbayes.closed_form.solvers.protocol import LOG_2PI, Factor, Solver, Structure, Targets
+from gpbayes.tables.arrays import Array, Matrix, Vector
+
+# Seconds on one core of an AMD EPYC: for a call, an entry of K and an operation of Cholesky.
+CALL_COST, ENTRY_COST, FLOP_COST = 1e-5, 5e-9, 2.5e-11
+STACK_ENTRIES = 2**17  # Small matrices are built 1 MB at a time, which spreads NumPy's overhead.
+
+
+class Dense(Solver):
+    """A = U'U, with U upper triangular."""
+
+    name = "dense"
+
+    def __init__(self, structure: Structure) -> None:
+        super().__init__(structure)
+        self.size = len(structure.x)
+        self.kernel = KernelMatrix(structure.terms, structure.x)
+
+    @property
+    def cost(self) -> float:
+        return CALL_COST + ENTRY_COST * self.size**2 / 2 + FLOP_COST * self.size**3 / 3
+
+    @property
+    def memory(self) -> int:
+        return 3 * 8 * self.size**2  # The factor, its inverse, and distances or targets.
+
+    @property
+    def targets_at_once(self) -> int:
+        return max(super().targets_at_once, self.size // 2)  # Enough to repay the factoring.
+
+    def factorise(self, named: Named, variance: Vector) -> Factor:
+        matrix = self.kernel(named)
+        _diagonal(matrix)[:] += variance
+        lapack.cholesky(matrix)
+        return Cholesky(self.kernel, named, matrix)
+
+    def log_likelihoods(self, batch: Batch, variance: Matrix, residual: Matrix) -> Vector:
+        whitened, pivots = np.array(residual, order="C"), np.empty(residual.shape)
+        step = max(1, STACK_ENTRIES // self.size**2)
+        for start in range(0, len(residual), step):
+            draws = slice(start, start + step)
+            stack = self.kernel({name: column[draws] for name, column in batch.items()})
+            _diagonal(stack)[:] += variance[draws]
+            for matrix, row in zip(stack, whitened[draws], strict=True):
+                try:
+                    lapack.cholesky(matrix)
+                    lapack.divide(row, matrix)
+                except np.linalg.LinAlgError:
+                    row[:], _diagonal(matrix)[:] = np.inf, 1
+            pivots[draws] = _diagonal(stack)
+        heights: Vector = -0.5 * (whitened**2 + 2 * np.log(pivots) + LOG_2PI).sum(axis=1)
+        return heights
+
+
+class Cholesky(Factor):
+    """The factor U. Only its upper triangle means anything."""
+
+    def __init__(self, kernel: KernelMatrix, named: Named, root: Matrix) -> None:
+        self.kernel, self.named, self.root = kernel, named, root
+        self.log_det = 2 * float(np.log(root.diagonal()).sum())
+
+    def solve(self, b: Array) -> Array:
+        rows = np.array(b.T, dtype=float, order="C")
+        lapack.divide(rows, self.root)
+        lapack.divide(rows, self.root, transposed=True)
+        return rows.T
+
+    def inverse_diagonal(self) -> Vector:
+        return self._inverse.diagonal().copy()
+
+    def gradient(self, weights: Vector) -> Gradient:
+        def upper_half(rows: slice, columns: slice) -> Matrix:
+            """A block of ww' - A⁻¹. The upper triangle and half the diagonal make half the sum."""
+            block = np.outer(weights[rows], weights[columns])
+            height = len(block)
+            block[:, height:] -= self._inverse[rows, columns][:, height:]
+            block[:, :height] = np.triu(block[:, :height]) - np.triu(self._inverse[rows, rows])
+            block.flat[:: block.shape[1] + 1] *= 0.5
+            return block
+
+        return self.kernel.gradient(self.named, upper_half)
+
+    def explained(self, cross: Matrix) -> Vector:
+        lapack.divide(cross, self.root)
+        squares: Vector = np.vecdot(cross, cross)
+        return squares
+
+    def joint(self, weights: Vector, targets: Targets) -> tuple[Vector, Matrix]:
+        prior = targets.own.full(self.named)
+        cross = targets.cross(self.named)
+        mean = cross @ weights
+        lapack.divide(cross, self.root)
+        return mean, prior - cross @ cross.T
+
+    @cached_property
+    def _inverse(self) -> Matrix:
+        inverse = self.root.copy()
+        lapack.invert(inverse)
+        return inverse
+
+
+def _diagonal(matrices: Array) -> Array:
+    """A view of the diagonals that can be written to."""
+    view: Array = np.einsum("...ii->...i", matrices)
+    return view

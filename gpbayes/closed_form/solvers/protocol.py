@@ -1,0 +1,189 @@
+"""What a solver does: factor A = K + diag(variance), and read everything from the factor.
+
+A new solver writes `Solver.factorise` and the three abstract methods of `Factor`. The rest is
+written here once, through `Factor.solve`; a solver overrides what its structure does faster.
+Solvers are called from several threads at once, so they keep no working arrays between calls.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg.lapack import dpstrf
+
+from gpbayes.closed_form.kernels import Batch, Gradient, Named, prior_variance
+from gpbayes.closed_form.matrices import KernelMatrix
+from gpbayes.spec.errors import InputError
+from gpbayes.tables.arrays import Array, Matrix, Vector
+from gpbayes.tables.problem import Term
+
+LOG_2PI = math.log(2 * math.pi)
+CROSS_ENTRIES = 2**23  # Covariances between targets and data that are held at once: 64 MB.
+MOST_JOINT_ROWS = 12_000  # Their covariance matrix takes 1.2 GB, and a few copies are made.
+
+
+class Declined(Exception):
+    """A solver does not suit a structure. The message completes "It needs ..."."""
+
+
+@dataclass(frozen=True, eq=False)
+class Structure:
+    """All that a solver is chosen from."""
+
+    terms: tuple[Term, ...]
+    x: Matrix  # Distinct rows, sorted by the first column, then the second, and so on.
+    equal_variances: bool  # Whether every row has the same variance at any hyperparameters.
+
+
+@dataclass(frozen=True, eq=False)
+class Targets:
+    """Where to predict the sum of some terms. One instance serves every draw."""
+
+    terms: tuple[Term, ...]
+    x: Matrix  # In any order.
+    data: Matrix  # The structure's x.
+
+    @cached_property
+    def cross(self) -> KernelMatrix:
+        """K(targets, data)."""
+        return KernelMatrix(self.terms, self.x, self.data)
+
+    @cached_property
+    def own(self) -> KernelMatrix:
+        """K(targets, targets)."""
+        return joint_matrix(self.terms, self.x)
+
+
+class Factor(ABC):
+    """A = K + diag(variance), factored at one set of hyperparameters.
+
+    Throughout, `weights` is A⁻¹ (y - mean).
+    """
+
+    named: Named
+    log_det: float
+
+    @abstractmethod
+    def solve(self, b: Array) -> Array:
+        """A⁻¹ b, for a vector or for each column of a matrix."""
+
+    @abstractmethod
+    def inverse_diagonal(self) -> Vector:
+        """The diagonal of A⁻¹."""
+
+    @abstractmethod
+    def gradient(self, weights: Vector) -> Gradient:
+        """½ tr((ww' - A⁻¹) ∂K/∂θ) for each parameter θ of the kernel, and any vector w."""
+
+    def explained(self, cross: Matrix) -> Vector:
+        """The diagonal of C A⁻¹ C'. It may overwrite C."""
+        diagonal: Vector = np.einsum("ij,ji->i", cross, self.solve(cross.T))
+        return diagonal
+
+    def moments(self, weights: Vector, targets: Targets) -> tuple[Vector, Vector]:
+        """The posterior mean and variance at each target."""
+        cross = targets.cross(self.named)
+        mean = cross @ weights
+        return mean, prior_variance(targets.terms, self.named, targets.x) - self.explained(cross)
+
+    def joint(self, weights: Vector, targets: Targets) -> tuple[Vector, Matrix]:
+        """The posterior mean and covariance of the targets."""
+        prior = targets.own.full(self.named)
+        cross = targets.cross(self.named)
+        explained = cross @ self.solve(cross.T)
+        return cross @ weights, prior - (explained + explained.T) / 2
+
+    def draws(
+        self, weights: Vector, targets: Targets, count: int, rng: np.random.Generator
+    ) -> Matrix:
+        """Functions from the posterior: (count, targets)."""
+        mean, covariance = self.joint(weights, targets)
+        scale = prior_variance(targets.terms, self.named, targets.x).max()
+        return mean + normal_draws(covariance, scale, count, rng)
+
+
+class Solver(ABC):
+    """Factors the covariance of one structure.
+
+    The constructor raises `Declined` if the structure does not suit. It allocates nothing large,
+    because every solver is constructed before one is chosen.
+    """
+
+    name: str
+
+    def __init__(self, structure: Structure) -> None:
+        self.structure = structure
+
+    @property
+    @abstractmethod
+    def cost(self) -> float:
+        """Roughly the seconds that one likelihood takes; a formula, so that runs repeat."""
+
+    @property
+    @abstractmethod
+    def memory(self) -> int:
+        """Roughly the bytes that one likelihood with its gradient takes."""
+
+    @abstractmethod
+    def factorise(self, named: Named, variance: Vector) -> Factor:
+        """Factor K + diag(variance), or raise `LinAlgError`."""
+
+    @property
+    def targets_at_once(self) -> int:
+        """How many rows `Factor.moments` may be asked for."""
+        return max(1, CROSS_ENTRIES // len(self.structure.x))
+
+    def log_likelihoods(self, batch: Batch, variance: Matrix, residual: Matrix) -> Vector:
+        """log N(residual | 0, A) for each draw of a batch; -inf where A cannot be factored.
+
+        This is the sampler's inner loop. The matrices have a row for each draw, and may be
+        read-only broadcast views.
+        """
+        heights = np.full(len(variance), -np.inf)
+        for draw, named in enumerate(each_draw(batch)):
+            with suppress(np.linalg.LinAlgError):
+                factor = self.factorise(named, variance[draw])
+                misfit = residual[draw] @ factor.solve(residual[draw])
+                heights[draw] = -0.5 * (misfit + factor.log_det + residual.shape[1] * LOG_2PI)
+        return heights
+
+    def prior_draws(
+        self, named: Named, targets: Targets, count: int, rng: np.random.Generator
+    ) -> Matrix:
+        """Functions from the prior: (count, targets)."""
+        covariance = targets.own.full(named)
+        return normal_draws(covariance, covariance.diagonal().max(), count, rng)
+
+
+def each_draw(batch: Batch) -> Iterator[Named]:
+    """The draws of a batch, one at a time."""
+    for row in np.hstack(list(batch.values())).tolist():
+        yield dict(zip(batch, row, strict=True))
+
+
+def joint_matrix(terms: tuple[Term, ...], x: Matrix) -> KernelMatrix:
+    """K(x, x), refused if it is too large to hold."""
+    if len(x) > MOST_JOINT_ROWS:
+        raise InputError(
+            f"A joint distribution of {len(x):,} rows is too large to hold. "
+            f"Ask for at most {MOST_JOINT_ROWS:,} rows at a time."
+        )
+    return KernelMatrix(terms, x)
+
+
+def normal_draws(covariance: Matrix, scale: float, count: int, rng: np.random.Generator) -> Matrix:
+    """Draws of mean zero from a covariance that may be singular, with no jitter.
+
+    Cholesky with pivoting stops when all that is left is the rounding error of `scale`.
+    """
+    size = len(covariance)
+    rounding = size * np.finfo(float).eps * scale
+    draws = np.zeros((count, size))
+    if covariance.diagonal().max() > rounding:
+        root, order, rank, _ = dpstrf(covariance, tol=rounding)
+        draws[:, order - 1] = rng.standard_normal((count, rank)) @ np.triu(root[:rank])
+    return draws
