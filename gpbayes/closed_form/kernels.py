@@ -58,6 +58,20 @@ def prior_variance(terms: Sequence[Term], named: Named, x: Matrix) -> Vector:
     return covariance(terms, named, Pairs(x, x))
 
 
+def correlation_at(
+    terms: Sequence[Term], named: Named, origin: Vector, column: int, distances: Vector
+) -> Vector:
+    """The prior correlation between one row of inputs and rows further along one column.
+
+    It is NaN where the function has no variance, as a line has none at its centre.
+    """
+    moved = np.tile(origin.astype(float), (len(distances), 1))
+    moved[:, column] += distances
+    variances = prior_variance(terms, named, moved) * prior_variance(terms, named, origin[None])
+    with np.errstate(invalid="ignore"):
+        return covariance(terms, named, Pairs(moved, origin)) / np.sqrt(variances)
+
+
 def stationary(term: Term) -> bool:
     """Whether the term depends on two rows only through |x - x'|, column by column."""
     return not any(factor.kind.standardised for factor in term.factors)

@@ -1,0 +1,235 @@
+"""The closed form as an `Engine`."""
+
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from gpbayes.closed_form.gaussian import Gaussian
+from gpbayes.closed_form.kernels import prior_variance
+from gpbayes.closed_form.marginal import Conditioned, Marginal, Scores
+from gpbayes.closed_form.mixture import Mixture
+from gpbayes.closed_form.prediction import Predictor
+from gpbayes.closed_form.priors import JointPrior
+from gpbayes.closed_form.search import Search
+from gpbayes.closed_form.solvers.choice import memory_limit
+from gpbayes.closed_form.solvers.protocol import Targets
+from gpbayes.closed_form.surface import Height
+from gpbayes.closed_form.workers import WORTH_THREADS, Workers, on_one_blas_thread
+from gpbayes.records.engine import (
+    Approximation,
+    Densities,
+    Draws,
+    Optimum,
+    Prediction,
+    Predictive,
+    Query,
+    Values,
+)
+from gpbayes.spec.model import Likelihood
+from gpbayes.tables.arrays import Indices, Matrix, Vector
+from gpbayes.tables.encoding import Rows
+from gpbayes.tables.problem import Problem
+
+
+@dataclass(frozen=True)
+class JointDraws:
+    """Whole functions, and observations of them: (draw, row). A component has no observations."""
+
+    function: Matrix
+    observation: Matrix | None
+
+
+class ClosedFormEngine:
+    """A Gaussian process by linear algebra, in the user's units.
+
+    Parameters
+    ----------
+    problem
+        The model, bound to its data.
+    solver
+        A solver's name, or "auto" for the quickest exact one that suits the problem.
+    jobs
+        The most cores to use; by default all. It never changes a result.
+    """
+
+    name = "closed_form"
+
+    def __init__(self, problem: Problem, solver: str = "auto", jobs: int | None = None) -> None:
+        self.problem = problem
+        self._marginal: Marginal = Gaussian(problem, solver)
+        self._prior = JointPrior(problem.free)
+        jobs = min(
+            jobs or os.cpu_count() or 1, memory_limit() // max(1, self._marginal.solver.memory)
+        )
+        self._workers = Workers(jobs)
+        self._search = Search(
+            self._marginal, self._prior, Workers(jobs if self.cost > WORTH_THREADS else 1)
+        )
+
+    @property
+    def solver(self) -> str:
+        """The name of the solver in use."""
+        return self._marginal.solver.name
+
+    @property
+    def cost(self) -> float:
+        """Roughly the seconds that one likelihood takes. It is a formula, not a measurement."""
+        return self._marginal.cost
+
+    @property
+    def approximation(self) -> Approximation | None:
+        """None when the engine is exact."""
+        return self._marginal.approximation
+
+    @on_one_blas_thread
+    def evaluate(self, values: Values) -> Densities:
+        """Log likelihood, log prior and gradient at one point."""
+        values = np.asarray(values, dtype=float)
+        log_prior, prior_slope = self._prior.log_density(values)
+        try:
+            height, gradient, posterior = self._marginal.differentiate(self.problem.named(values))
+        except np.linalg.LinAlgError:
+            return Densities(-math.inf, float(log_prior), np.full(len(values), np.nan), math.inf)
+        slope = np.array([gradient.get(name, 0.0) for name in self.problem.names])
+        return Densities(height, float(log_prior), slope + prior_slope, self._condition(posterior))
+
+    @on_one_blas_thread
+    def log_likelihoods(self, values: Matrix) -> Vector:
+        """The log marginal likelihood of each row of hyperparameters, without gradients."""
+        return self._search.surface(Height.LIKELIHOOD).log_likelihoods(values)
+
+    @on_one_blas_thread
+    def optimise(self, seed: int, start: Values | None = None) -> Optimum:
+        """The mode of the posterior in the natural parameters: from `start` alone, if given."""
+        return self._search.optimum(Height.DENSITY, seed, start)
+
+    @on_one_blas_thread
+    def maximum_likelihood(self, seed: int, start: Values | None = None) -> Optimum:
+        """The same without the priors, though within any bounds that they set."""
+        return self._search.optimum(Height.LIKELIHOOD, seed, start)
+
+    @on_one_blas_thread
+    def needs_jitter(self, seed: int) -> bool:
+        """Whether the noise collapses, as on noise-free data, so that `Problem.jitter` is needed.
+
+        The search for modes that this takes is kept for `optimise` and `sample` with that seed.
+        """
+        if self.problem.jitter or self.problem.likelihood is not Likelihood.GAUSSIAN:
+            return False
+        return self._search.collapses(seed)
+
+    @on_one_blas_thread
+    def sample(self, ess: int, seed: int) -> Draws:
+        """Draw until each parameter has `ess` effective draws, or a budget is spent."""
+        return self._search.sample(ess, seed)
+
+    @on_one_blas_thread
+    def predict(self, draws: Draws, query: Query) -> Prediction:
+        """Average over every draw given, by its weight. Components are on the latent scale."""
+        predictor = Predictor(self._marginal, self._workers, draws, query)
+        rows, functions, observations = [], [], []
+        for chunk, latent in predictor.chunks():
+            rows.append(chunk)
+            if query.component:
+                functions.append(latent.summary(query.level))
+                continue
+            part = self._marginal.predictive(
+                latent, predictor.batch, query.rows.take(chunk), query.level
+            )
+            functions.append(part.function)
+            observations += [part.observation] if part.observation else []
+        return Prediction(
+            _joined(Predictive, functions, rows),
+            None if query.component else _joined(Predictive, observations, rows),
+        )
+
+    @on_one_blas_thread
+    def score(self, draws: Draws, rows: Rows, y: Vector) -> Scores:
+        """Judge new observations, one by one, against the predictive distribution."""
+        predictor = Predictor(self._marginal, self._workers, draws, Query(rows))
+        chunks, parts = [], []
+        for chunk, latent in predictor.chunks():
+            chunks.append(chunk)
+            parts.append(self._marginal.scores(latent, predictor.batch, rows.take(chunk), y[chunk]))
+        return _joined(Scores, parts, chunks)
+
+    @on_one_blas_thread
+    def covariance(self, draws: Draws, query: Query) -> Matrix:
+        """The posterior covariance of the latent function between the rows asked for."""
+        return Predictor(self._marginal, self._workers, draws, query).covariance()
+
+    @on_one_blas_thread
+    def joint_draws(self, draws: Draws, query: Query, count: int, seed: int) -> JointDraws:
+        """Functions from the posterior, each under one of the draws of the hyperparameters."""
+        latent, observed = Predictor(self._marginal, self._workers, draws, query).draws(count, seed)
+        return JointDraws(latent if query.component else self._marginal.function(latent), observed)
+
+    @on_one_blas_thread
+    def prior_draws(
+        self, query: Query, count: int, seed: int, values: Values | None = None
+    ) -> Matrix:
+        """Functions from the prior, (draw, row): at `values`, or each at its own draw of them."""
+        rng = np.random.default_rng(seed)
+        targets = Targets(self.problem.terms_of(query.component), query.rows.x, self._marginal.x)
+        settings = self._draw_values(count, rng) if values is None else [values]
+        functions = []
+        for named in map(self.problem.named, settings):
+            latent = self._marginal.solver.prior_draws(named, targets, count // len(settings), rng)
+            whole = self._marginal.function(latent + self._marginal.mean(named))
+            functions.append(latent if query.component else whole)
+        return np.vstack(functions)
+
+    @on_one_blas_thread
+    def simulate(self, seed: int, values: Values | None = None) -> tuple[Values, Vector]:
+        """Draw hyperparameters from the prior, unless given; then a y for each row."""
+        rng, marginal = np.random.default_rng(seed), self._marginal
+        values = self._draw_values(1, rng)[0] if values is None else values
+        named, targets = (
+            self.problem.named(values),
+            Targets(self.problem.terms, marginal.x, marginal.x),
+        )
+        latent = marginal.mean(named) + marginal.solver.prior_draws(named, targets, 1, rng)[0]
+        return values, marginal.observe(
+            latent[marginal.inputs.index], named, self.problem.rows, rng
+        )
+
+    @on_one_blas_thread
+    def leave_one_out(self, values: Values) -> tuple[Prediction, Scores]:
+        """Predict and judge each row from all the rows that have other inputs."""
+        marginal, rows = self._marginal, self.problem.rows
+        moments = marginal.left_out(self.problem.named(values))
+        latent = Mixture(np.ones(1), *(each[None, marginal.inputs.index] for each in moments))
+        batch = marginal.batch(values[None])
+        return (
+            marginal.predictive(latent, batch, rows, None),
+            marginal.scores(latent, batch, rows, self.problem.y),
+        )
+
+    def _draw_values(self, count: int, rng: np.random.Generator) -> Matrix:
+        return self.problem.ordered(
+            self._prior.quantiles(rng.random((count, len(self.problem.free))))
+        )
+
+    def _condition(self, posterior: Conditioned) -> float:
+        """The trace bounds the largest eigenvalue. The noise and the inverse bound the smallest."""
+        marginal, factor = self._marginal, posterior.factor
+        diagonal = prior_variance(self.problem.terms, factor.named, marginal.x)
+        largest = (
+            marginal.inputs.counts @ diagonal + (marginal.inputs.counts * posterior.variance).max()
+        )
+        smallest = marginal.smallest_variance(posterior)
+        if len(marginal.x) == len(self.problem):
+            smallest = max(smallest, 1 / factor.inverse_diagonal().sum())
+        return float(largest / smallest)
+
+
+def _joined[Record: (Predictive, Scores)](
+    kind: type[Record], parts: Sequence[Record], rows: Sequence[Indices]
+) -> Record:
+    """Put chunks of rows back in the order that they were asked for."""
+    order = np.argsort(np.concatenate([np.empty(0), *rows]))
+    columns = ([getattr(part, field.name) for part in parts] for field in fields(kind))
+    return kind(*(np.concatenate([[], *c])[order] for c in columns if not c or c[0] is not None))

@@ -1,0 +1,129 @@
+"""Gaussian noise, for which everything is exact."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import logsumexp, ndtr
+
+from gpbayes.closed_form.kernels import Batch, Gradient, Named, added
+from gpbayes.closed_form.marginal import Conditioned, Marginal, Scores
+from gpbayes.closed_form.mixture import Mixture
+from gpbayes.closed_form.noise import Noise
+from gpbayes.closed_form.repeats import Groups
+from gpbayes.closed_form.solvers.protocol import LOG_2PI
+from gpbayes.records.engine import Prediction
+from gpbayes.tables.arrays import Array, Vector
+from gpbayes.tables.encoding import Rows
+from gpbayes.tables.problem import Problem
+
+
+@dataclass(frozen=True)
+class _Pooled:
+    """One observation for each distinct input that says all that its rows say of the function."""
+
+    residual: Array  # Their mean, weighted by precision.
+    variance: Array
+    log_rest: Array | float  # The density of the rows' scatter about that mean.
+
+
+class Gaussian(Marginal):
+    """y = mean + f(x) + noise.
+
+    Rows with the same input and the same known error form a cell, of which only the count, the
+    mean and the sum of squares matter. So the work depends on the distinct rows alone.
+    """
+
+    def __init__(self, problem: Problem, solver: str) -> None:
+        rows, residual = problem.rows, problem.y - problem.mean
+        inputs = Groups.of(rows.x)
+        cells = inputs if rows.error is None else Groups.of(np.column_stack([rows.x, rows.error]))
+        self.repeats = len(inputs) < len(rows)
+        self.counts = cells.counts.astype(float)
+        self.means = cells.sums(residual) / self.counts
+        self.squares = cells.sums((residual - self.means[cells.index]) ** 2)
+        self.noise = Noise(problem, rows.take(cells.first))
+        self.same_input = Groups.of(rows.x[cells.first]) if self.repeats else inputs
+        self.rough = inputs.sums(residual) / inputs.counts
+        super().__init__(problem, inputs, self.noise.constant and not np.ptp(inputs.counts), solver)
+
+    def log_likelihoods(self, batch: Batch) -> Vector:
+        pooled = self._pool(self.noise.variance(batch))
+        residual = np.broadcast_to(pooled.residual, pooled.variance.shape)
+        return self.solver.log_likelihoods(batch, pooled.variance, residual) + pooled.log_rest
+
+    def condition(self, named: Named) -> Conditioned:
+        return self._given(named, self._pool(self.noise.variance(named)))
+
+    def differentiate(self, named: Named) -> tuple[float, Gradient, Conditioned]:
+        variance = self.noise.variance(named)
+        pooled = self._pool(variance)
+        posterior = self._given(named, pooled)
+        of_kernel = posterior.factor.gradient(posterior.weights)  # Equation 5.9.
+        of_noise = self.noise.gradient(named, self._variance_slopes(posterior, variance))
+        height = posterior.log_marginal_likelihood() + float(pooled.log_rest)
+        return height, added([of_kernel, of_noise]), posterior
+
+    def left_out(self, named: Named) -> tuple[Vector, Vector]:
+        return self.condition(named).left_out()
+
+    def smallest_variance(self, conditioned: Conditioned) -> float:
+        return float(self.noise.variance(conditioned.factor.named).min())
+
+    def predictive(
+        self, latent: Mixture, batch: Batch, rows: Rows, level: float | None
+    ) -> Prediction:
+        return Prediction(latent.summary(level), self._noisy(latent, batch, rows).summary(level))
+
+    def scores(self, latent: Mixture, batch: Batch, rows: Rows, y: Vector) -> Scores:
+        noisy = self._noisy(latent, batch, rows)
+        z = (y - noisy.means) / np.sqrt(noisy.variances)
+        heights = -0.5 * (z**2 + np.log(noisy.variances) + LOG_2PI)
+        below = noisy.weights @ ndtr(z)
+        return Scores(logsumexp(heights, axis=0, b=noisy.weights[:, None]), below, below)
+
+    def function(self, latent: Array) -> Array:
+        return latent
+
+    def mean(self, named: Named) -> float:
+        return self.problem.mean
+
+    def observe(self, latent: Array, named: Named, rows: Rows, rng: np.random.Generator) -> Array:
+        sd = np.sqrt(Noise(self.problem, rows).variance(named))
+        return latent + sd * rng.standard_normal(latent.shape)
+
+    def _noisy(self, latent: Mixture, batch: Batch, rows: Rows) -> Mixture:
+        variances = latent.variances + Noise(self.problem, rows).variance(batch)
+        means = np.where(np.isnan(variances), np.nan, latent.means)
+        return Mixture(latent.weights, means, variances)
+
+    def _given(self, named: Named, pooled: _Pooled) -> Conditioned:
+        variance = np.array(pooled.variance)
+        factor = self.solver.factorise(named, variance)
+        return Conditioned.given(factor, self.problem.mean, pooled.residual, variance)
+
+    def _pool(self, variance: Array) -> _Pooled:
+        """From the variance of a row in each cell."""
+        if not self.repeats:
+            return _Pooled(self.means, variance, 0.0)
+        if len(self.same_input) == len(self.counts):  # One cell at each input.
+            residual, pooled, squares = self.means, variance / self.counts, self.squares
+        else:
+            precision = self.counts / variance
+            pooled = 1 / self.same_input.sums(precision)
+            residual = pooled * self.same_input.sums(precision * self.means)
+            offsets = self.means - residual[..., self.same_input.index]
+            squares = self.squares + self.counts * offsets**2
+        of_rows = squares / variance + self.counts * (np.log(variance) + LOG_2PI)
+        of_means = np.log(pooled) + LOG_2PI
+        return _Pooled(residual, pooled, -0.5 * (of_rows.sum(axis=-1) - of_means.sum(axis=-1)))
+
+    def _variance_slopes(self, posterior: Conditioned, variance: Vector) -> Vector:
+        """The derivative by each cell's variance: ½ (weight² - inverse diagonal), over its rows."""
+        weights, inverse = posterior.weights, posterior.factor.inverse_diagonal()
+        if not self.repeats:
+            return 0.5 * (weights**2 - inverse)
+        at = self.same_input.index
+        share = posterior.variance[at] / variance  # Of one row in its input's precision.
+        weights = (self.means - posterior.residual[at]) / variance + share * weights[at]
+        inverse = (1 - share) / variance + share**2 * inverse[at]
+        return 0.5 * (self.counts * (weights**2 - inverse) + self.squares / variance**2)

@@ -1,0 +1,216 @@
+"""Integrate over the hyperparameters by adaptive importance sampling.
+
+The proposal starts as a Student-t at each mode. Each round refits it to all the draws so far, and
+adds a component where their weights are largest. Once it is good it is frozen, and only draws from
+the frozen proposal are reported: they are independent, so their errors and k-hat can be trusted.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy.special import logsumexp, ndtr, softmax
+
+from gpbayes.closed_form.optimiser import Climber, Peak
+from gpbayes.closed_form.pareto import RELIABLE_K_HAT, smoothed
+from gpbayes.closed_form.proposal import Proposal, Student
+from gpbayes.records.engine import Draws
+from gpbayes.tables.arrays import Matrix, Vector
+
+MOST_ROUNDS = 12
+BUDGET = 40  # Likelihoods for each effective draw; past it NUTS is the cheaper way.
+SMALLEST_BUDGET = 40_000  # Enough to adapt, however few draws are asked for.
+GOOD_EFFICIENCY = 0.6  # Effective draws for each draw. The guards below cap it near 0.8.
+PROGRESS = 1.15  # A round that raises the efficiency by less was the last one worth its cost.
+NEGLIGIBLE = 12.0  # A mode this far below the highest in log mass holds 6 millionths as much.
+EM_STEPS = 8
+MOST_COMPONENTS = 10
+NEW_SHARE = 0.15
+# Guards against a proposal too narrow: a widened copy with heavy tails, and the prior's shape.
+WIDE_SHARE, WIDE_DEGREES, PRIOR_SHARE = 0.15, 3.0, 0.03
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Draws from one proposal, without those at which the posterior is zero."""
+
+    proposal: Proposal
+    points: Matrix
+    heights: Vector
+    log_ratios: Vector
+    attempts: int  # Including the draws left out.
+
+    def __add__(self, other: Self) -> Self:
+        return replace(
+            self,
+            points=np.vstack([self.points, other.points]),
+            heights=np.append(self.heights, other.heights),
+            log_ratios=np.append(self.log_ratios, other.log_ratios),
+            attempts=self.attempts + other.attempts,
+        )
+
+    @cached_property
+    def pareto(self) -> tuple[Vector, float]:
+        """The smoothed log weights and k-hat."""
+        return smoothed(self.log_ratios)
+
+    @cached_property
+    def ess(self) -> float:
+        """The smallest of Kish's effective size and that of each coordinate's mean."""
+        if len(self.points) < 2:
+            return 0.0
+        weights = softmax(self.pareto[0])
+        squares = (self.points - weights @ self.points) ** 2
+        of_means = weights @ squares / np.maximum(weights**2 @ squares, np.finfo(float).tiny)
+        return float(min(_kish(weights), of_means.min()))
+
+    @property
+    def efficiency(self) -> float:
+        """Effective draws for each likelihood."""
+        return self.ess / max(1, len(self.points))
+
+    def suffices(self, ess: int) -> bool:
+        """Whether the draws are many enough, and their weights can be trusted."""
+        return self.ess >= ess and self.pareto[1] < RELIABLE_K_HAT
+
+
+class ImportanceSampler:
+    """Samples the surface of posterior mass."""
+
+    def __init__(self, climber: Climber, peaks: Sequence[Peak]) -> None:
+        surface = climber.surface
+        self.surface, self.problem = surface, surface.marginal.problem
+        self.size = len(self.problem.free)
+        self.degrees = 6.0 + self.size  # In many dimensions, heavy tails waste most of the draws.
+        low, centre, high = (surface.points(surface.prior.quantiles(ndtr(z))) for z in (-1, 0, 1))
+        self.widths = np.maximum((high - low) / 2, np.finfo(float).eps)
+        self.prior = Student(PRIOR_SHARE, centre, np.diag(self.widths**2), self.degrees)
+        self.modes = self._at_modes(climber, peaks)
+
+    def run(self, ess: int, rng: np.random.Generator) -> Sample:
+        """Adapt and draw until the sample suffices, or the budget is spent."""
+        batch = int(np.clip(ess / 4, 40 * self.size + 60, 120 * self.size + 300))
+        budget, fitted, previous = max(BUDGET * ess, SMALLEST_BUDGET), self.modes, 0.0
+        history: list[Sample] = []
+        for remaining in reversed(range(MOST_ROUNDS)):
+            sample = self._draw(self._guarded(fitted), batch, rng)
+            efficiency = sample.efficiency
+            settled = len(history) >= 3 and 3 / BUDGET < efficiency < PROGRESS * previous
+            if efficiency > GOOD_EFFICIENCY or settled or not remaining:
+                sample = self._extend(sample, ess, budget, patient=not remaining, rng=rng)
+            history.append(sample)
+            budget, previous = budget - len(sample.points), efficiency
+            if sample.suffices(ess) or budget <= 0:
+                break
+            if efficiency < 3 / BUDGET:
+                batch = int(1.3 * batch)
+            fitted = self._adapt(fitted, history)
+        return max(history, key=lambda each: (each.suffices(ess), each.ess))
+
+    def draws(self, sample: Sample) -> Draws:
+        """A sample as the record that engines share."""
+        values, (log_weights, k_hat) = self.surface.values(sample.points), sample.pareto
+        # Each order of twin terms holds the same mass, and only one order was sampled.
+        orders = sum(math.lgamma(len(twins) + 1) for twins in self.problem.twins)
+        log_likelihood = sample.heights - self.surface.beyond_likelihood(sample.points)
+        return Draws(
+            values[None],
+            "importance",
+            log_weights - logsumexp(log_weights),
+            k_hat,
+            log_evidence=float(logsumexp(log_weights)) - math.log(sample.attempts) + orders,
+            log_evidence_error=math.sqrt(
+                max(0, 1 / _kish(softmax(log_weights)) - 1 / sample.attempts)
+            ),
+            stats={
+                "log_likelihood": log_likelihood[None],
+                "log_prior": self.surface.prior.log_density(values)[0][None],
+            },
+        )
+
+    def _at_modes(self, climber: Climber, peaks: Sequence[Peak]) -> Proposal:
+        """Laplace's approximation at each mode, no wider than twice the prior."""
+        components, masses = [], []
+        for peak in peaks[:MOST_COMPONENTS]:
+            if peak.height < peaks[0].height - 2 * NEGLIGIBLE:
+                break
+            sizes, axes = np.linalg.eigh(
+                climber.curvature(peak) * np.outer(self.widths, self.widths)
+            )
+            root = self.widths[:, None] * axes / np.sqrt(sizes.clip(0.25, 1e14))
+            components.append(Student(1.0, peak.point, root @ root.T, self.degrees))
+            masses.append(peak.height + np.linalg.slogdet(root)[1])
+        # Square roots give minor modes enough draws for their mass to be measured.
+        return Proposal.of(
+            [
+                replace(component, share=math.exp((mass - max(masses)) / 2))
+                for component, mass in zip(components, masses, strict=True)
+                if mass > max(masses) - NEGLIGIBLE
+            ]
+        )
+
+    def _guarded(self, fitted: Proposal) -> Proposal:
+        widening = 1 + 3 / math.sqrt(self.size)
+        wide = [
+            replace(each, scatter=widening * each.scatter, degrees=WIDE_DEGREES)
+            for each in fitted.scaled(WIDE_SHARE)
+        ]
+        return Proposal.of([*fitted.scaled(1 - WIDE_SHARE - PRIOR_SHARE), *wide, self.prior])
+
+    def _draw(self, proposal: Proposal, count: int, rng: np.random.Generator) -> Sample:
+        points = proposal.draw(count, rng)
+        values = self.surface.values(points)
+        points = points[(self.problem.ordered(values) == values).all(axis=1)]
+        heights = self.surface.heights(points)
+        points, heights = points[heights > -np.inf], heights[heights > -np.inf]
+        return Sample(proposal, points, heights, heights - proposal.log_density(points), count)
+
+    def _extend(
+        self, sample: Sample, ess: int, budget: int, patient: bool, rng: np.random.Generator
+    ) -> Sample:
+        """Draw on from a frozen proposal, unless more draws show that it was not good after all."""
+        promised = sample.efficiency
+        while sample.ess < ess and sample.attempts < budget:
+            if sample.efficiency < promised / 2 and not patient:
+                break
+            wanted = sample.attempts * (1.03 * ess / max(sample.ess, 1) - 1)
+            count = min(wanted, 2 * sample.attempts, budget - sample.attempts)
+            sample += self._draw(sample.proposal, math.ceil(count), rng)
+        return sample
+
+    def _adapt(self, fitted: Proposal, history: Sequence[Sample]) -> Proposal:
+        """Refit to every draw so far, taken as draws from the mixture of all the proposals."""
+        points = np.vstack([each.points for each in history])
+        if len(points) < 10 * self.size:
+            return fitted
+        proposed = [math.log(s.attempts) + s.proposal.log_density(points) for s in history]
+        heights = np.concatenate([each.heights for each in history])
+        weights = _tempered(heights - np.logaddexp.reduce(proposed), 5 * self.size + 10)
+        if len(fitted.components) < min(MOST_COMPONENTS, _kish(weights) / (15 * self.size)):
+            shortfall = heights - self._guarded(fitted).log_density(points)
+            missed = _tempered(
+                np.log(weights + np.finfo(float).tiny) + 2 * shortfall, 2 * self.size
+            )
+            nearest = min(
+                fitted.components, key=lambda c: c.distances(points[[missed.argmax()]])[0]
+            )
+            new = replace(nearest, share=NEW_SHARE, centre=points[missed.argmax()])
+            fitted = Proposal.of([*fitted.scaled(1 - NEW_SHARE), new])
+        for _ in range(EM_STEPS):
+            fitted = fitted.refitted(points, weights)
+        return fitted
+
+
+def _kish(weights: Vector) -> float:
+    return float(1 / (weights @ weights))
+
+
+def _tempered(log_weights: Vector, ess: float) -> Vector:
+    """Normalised weights, their largest cut down so that at least `ess` draws count."""
+    weights: Vector = softmax(log_weights)
+    if _kish(weights) < ess:
+        weights = softmax(np.minimum(log_weights, np.sort(log_weights)[-math.ceil(ess)]))
+    return weights

@@ -1,0 +1,77 @@
+"""A mixture of Normals for each row: what averaging a GP over hyperparameters gives."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from gpbayes.records.engine import Predictive
+from gpbayes.tables.arrays import Matrix, Vector
+
+ENTRIES_AT_ONCE = 2**16  # Keeps the search for quantiles in the processor's cache.
+LAST_STEP = 1e-3  # In Normal scores. Newton's method squares it, so quantiles are good to 1e-6 sd.
+MOST_STEPS = 60  # By then bisection alone has reached rounding error.
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    """Each draw of the hyperparameters gives one component."""
+
+    weights: Vector  # (draw), summing to one.
+    means: Matrix  # (draw, row)
+    variances: Matrix
+
+    def moments(self) -> tuple[Vector, Vector]:
+        """The mean, and the mean of the variances plus the variance of the means."""
+        mean = self.weights @ self.means
+        return mean, self.weights @ (self.variances + (self.means - mean) ** 2)
+
+    def summary(self, level: float | None) -> Predictive:
+        """The moments, and with a level the equal-tailed interval."""
+        return Predictive(*self.moments(), *(self.quantile(p) for p in tails(level)))
+
+    def quantile(self, probability: float) -> Vector:
+        """The mixture's own quantile, not that of a Normal with its moments."""
+        score = float(ndtri(probability))
+        if len(self.weights) == 1:
+            quantile: Vector = self.means[0] + score * np.sqrt(self.variances[0])
+            return quantile
+        quantile = np.empty(self.means.shape[1])
+        step = max(1, ENTRIES_AT_ONCE // len(self.weights))
+        for start in range(0, len(quantile), step):
+            rows = slice(start, start + step)
+            part = Mixture(self.weights, self.means[:, rows], self.variances[:, rows])
+            quantile[rows] = part._invert(score)
+        return quantile
+
+    def _invert(self, score: float) -> Vector:
+        """Newton's method on the Normal score of the distribution function, which is nearly linear.
+
+        The components' own quantiles bracket the answer; a step that leaves the bracket bisects it.
+        """
+        sds = np.sqrt(np.maximum(self.variances, np.finfo(float).tiny))
+        own = self.means + score * sds
+        lower, upper = own.min(axis=0), own.max(axis=0)
+        mean, variance = self.moments()
+        quantile: Vector = (mean + score * np.sqrt(variance)).clip(lower, upper)
+        rows = np.flatnonzero(lower < upper)
+        with np.errstate(all="ignore"):
+            for _ in range(MOST_STEPS):
+                if not len(rows):
+                    break
+                at, sd = quantile[rows], sds[:, rows]
+                z = (at - self.means[:, rows]) / sd
+                reached = ndtri((self.weights @ ndtr(z)).clip(0, 1))
+                slope = self.weights @ (np.exp(-0.5 * z**2) / sd) * np.exp(0.5 * reached**2)
+                lower[rows] = low = np.where(reached < score, at, lower[rows])
+                upper[rows] = high = np.where(reached < score, upper[rows], at)
+                newton = at + (score - reached) / slope
+                inside = (low <= newton) & (newton <= high)
+                quantile[rows] = np.where(inside, newton, (low + high) / 2)
+                rows = rows[~(inside & (abs(score - reached) < LAST_STEP))]
+        return quantile
+
+
+def tails(level: float | None) -> tuple[float, ...]:
+    """The probabilities at the ends of an equal-tailed interval, if one is wanted."""
+    return () if level is None else ((1 - level) / 2, (1 + level) / 2)

@@ -1,0 +1,68 @@
+"""The fallback when importance sampling fails: nutpie's NUTS on the analytic gradient."""
+
+from collections.abc import Callable
+
+import numpy as np
+import nutpie
+from arviz_stats.base import array_stats
+from nutpie.compiled_pyfunc import from_pyfunc
+
+from gpbayes.closed_form.surface import Surface
+from gpbayes.records.engine import Draws
+from gpbayes.tables.arrays import Matrix, Vector
+
+CHAINS = 4
+WARM_UP = 400  # nutpie's default.
+ACCEPTANCE = 0.9  # Above the usual 0.8, since only awkward posteriors come here.
+MOST_DRAWS = 10  # For each effective draw asked for.
+
+
+def sample(surface: Surface, starts: Matrix, root: Matrix, ess: int, seed: int) -> Draws:
+    """Run chains from rows of `starts`, in coordinates whitened by the matrix `root`."""
+    centre, size = starts[0], len(root)
+    whitened = np.linalg.solve(root, (starts - centre).T).T
+
+    def log_density(position: Vector) -> tuple[float, Vector]:
+        height, slope = surface.height_and_slope(centre + root @ position)
+        return height, slope @ root
+
+    def record(*_: int) -> Callable[[Vector], dict[str, Vector]]:
+        return lambda position: {"point": centre + root @ position}
+
+    model = from_pyfunc(
+        size,
+        lambda: log_density,
+        record,
+        [np.dtype(float)],
+        [(size,)],
+        ["point"],
+        make_initial_point_fn=lambda seed: np.random.default_rng(seed).choice(whitened),
+    )
+
+    def run(draws: int) -> tuple[Draws, float]:
+        trace = nutpie.sample(
+            model,
+            draws=draws // CHAINS + 1,
+            tune=WARM_UP,
+            chains=CHAINS,
+            cores=surface.workers.jobs,
+            seed=seed,
+            target_accept=ACCEPTANCE,
+            save_warmup=False,
+            progress_bar=False,
+        )
+        points = trace.posterior["point"].to_numpy()
+        values = surface.marginal.problem.ordered(surface.values(points))
+        stats = {name: trace.sample_stats[name].to_numpy() for name in ("diverging", "energy")}
+        stats["log_likelihood"] = trace.sample_stats["logp"].to_numpy() - surface.beyond_likelihood(
+            points
+        )
+        stats["log_prior"] = surface.prior.log_density(values)[0]
+        reached = array_stats.ess(values, chain_axis=0, draw_axis=1).min()
+        return Draws(values, "nuts", stats=stats), float(reached)
+
+    first = 2 * ess
+    draws, reached = run(first)
+    if reached < ess:
+        draws, _ = run(int(min(1.3 * first * ess / reached, MOST_DRAWS * ess)))
+    return draws

@@ -1,0 +1,165 @@
+"""Climb a surface from several starts, and say honestly whether the top was reached."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import Bounds, minimize
+
+from gpbayes.closed_form.starts import Starts
+from gpbayes.closed_form.surface import Surface
+from gpbayes.spec.errors import InputError
+from gpbayes.tables.arrays import Mask, Matrix, Vector
+
+SEARCH_SECONDS = 2.0  # By the solver's own cost formula. It sets the number of starts.
+CANDIDATES_PER_START = 12  # Screened without gradients; together they cost a tenth of a climb.
+MOST_ITERATIONS = 500
+LEVEL = 1e-3  # A slope in a log parameter below which the climb is over.
+SMALLEST_GAIN = 1e-9  # Of log density in one iteration.
+NEAR_TOP = 1e-3  # Log density left to gain, by Newton's estimate: 0.045 posterior sd.
+SAME_PEAK = 0.05  # In first steps, along every coordinate.
+DIFFERENCE = 1e-4  # In first steps, for the curvature.
+FLATTEST = 1e-4  # A curvature below it is a flat ridge, on which Newton's step means nothing.
+NEWTON_STEPS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Peak:
+    """Where a climb ended."""
+
+    point: Vector
+    height: float
+    slope: Vector
+
+
+class Climber:
+    """L-BFGS-B within the limits of `Starts`."""
+
+    def __init__(self, surface: Surface, starts: Starts) -> None:
+        self.surface, self.starts = surface, starts
+        self.lower, self.upper = surface.points(starts.lower), surface.points(starts.upper)
+
+    def search(self, seed: int, known: Sequence[Vector] = ()) -> list[Peak]:
+        """The distinct peaks, highest first, from random starts and from `known` values."""
+        rng = np.random.default_rng([seed, self.surface.height.value])
+        points = [*map(self.surface.points, known), *self._screened(rng, bool(known))]
+        peaks = self._distinct(self.surface.workers.map(self.climb, points))
+        if not peaks:
+            raise InputError(
+                "The covariance is singular at every start that was tried. Let the noise be "
+                "fitted or give it a larger value, and check the scale of any fixed amplitude."
+            )
+        return peaks
+
+    def climb(self, start: Vector) -> Peak:
+        """Go uphill from one point."""
+        start = start.clip(self.lower, self.upper)
+        best = first = self._at(start)
+        if first.height == -np.inf or not len(start):
+            return first
+        steps = self._steps(start)
+        # L-BFGS-B's first step is the whole gradient, which would leap into a corner of the box.
+        scale = max(1.0, float(np.linalg.norm(first.slope * steps)))
+
+        def descent(moved: Vector) -> tuple[float, Vector]:
+            nonlocal best
+            here = self._at(start + steps * moved) if moved.any() else first
+            best = max(best, here, key=lambda peak: peak.height)
+            if here.height == -np.inf:  # Its line search can back away from a wall, not from inf.
+                return (first.height - best.height) / scale + 1, here.slope
+            return (first.height - here.height) / scale, -here.slope * steps / scale
+
+        minimize(
+            descent,
+            np.zeros(len(start)),
+            jac=True,
+            method="L-BFGS-B",
+            bounds=Bounds((self.lower - start) / steps, (self.upper - start) / steps),
+            options={
+                "maxcor": 30,
+                "maxiter": MOST_ITERATIONS,
+                "ftol": SMALLEST_GAIN / scale,
+                "gtol": LEVEL / scale,
+            },
+        )
+        return best
+
+    def finish(self, peak: Peak) -> tuple[Peak, float]:
+        """Polish a peak by Newton's method where it is not level. Also the height left to gain."""
+        gain = 0.0
+        for _ in range(NEWTON_STEPS):
+            steps, free = self._steps(peak.point), ~self._held(peak)
+            slope = (peak.slope * steps)[free]
+            if (abs(slope) <= LEVEL).all():
+                return peak, 0.0
+            curvature = (self.curvature(peak) * np.outer(steps, steps))[np.ix_(free, free)]
+            sizes, axes = np.linalg.eigh(curvature)
+            newton = np.zeros(len(steps))
+            newton[free] = axes @ (slope @ axes / np.maximum(abs(sizes), FLATTEST))
+            gain = float(slope @ newton[free]) / 2
+            lengths = 0.25 ** np.arange(4)[:, None] / max(1, abs(newton).max())
+            trials = (peak.point + lengths * newton * steps).clip(self.lower, self.upper)
+            heights = self.surface.heights(trials)
+            if heights.max() <= peak.height or gain < NEAR_TOP**2:
+                break
+            peak = self.climb(trials[heights.argmax()])
+        return peak, gain
+
+    def at_limits(self, peak: Peak) -> Mask:
+        """Which parameters are at a limit, or on a plain that stretches to one."""
+        values = self.surface.values(peak.point)
+        reached = (peak.point <= self.lower + DIFFERENCE) | (peak.point >= self.upper - DIFFERENCE)
+        low, high = values < self.starts.low, values > self.starts.high
+        doubtful = np.flatnonzero((low | high) & self.starts.positive & ~reached)
+        moved = np.tile(peak.point, (len(doubtful), 1))
+        moved[np.arange(len(doubtful)), doubtful] = np.where(low, self.lower, self.upper)[doubtful]
+        reached[doubtful] = self.surface.heights(moved) > peak.height - LEVEL
+        return reached
+
+    def curvature(self, peak: Peak) -> Matrix:
+        """Minus the Hessian, by differences of the gradient."""
+        steps = DIFFERENCE * self._steps(peak.point)
+        steps = np.where(peak.point + steps > self.upper, -steps, steps)
+        nearby = self.surface.workers.map(self._at, peak.point + np.diag(steps))
+        rows = np.array([peak.slope - each.slope for each in nearby]) / steps[:, None]
+        symmetric: Matrix = (rows + rows.T) / 2
+        return symmetric
+
+    def _screened(self, rng: np.random.Generator, helped: bool) -> Matrix:
+        """The best of each handful of candidates; the best overall would all be alike."""
+        size = len(self.lower)
+        climb_seconds = 3 * self.surface.marginal.cost * (10 + 5 * size)
+        fewest, most = (0, 2 + size) if helped else (2, 2 + 2 * size)
+        if self.starts.spans.any():
+            fewest, most = 2 * fewest, 2 * most
+        count = int(np.clip(SEARCH_SECONDS / climb_seconds, fewest, most))
+        points = self.surface.points(self.starts.candidates(count * CANDIDATES_PER_START, rng))
+        heights = self.surface.heights(points).reshape(count, CANDIDATES_PER_START)
+        chosen: Matrix = points[heights.argmax(axis=1) + CANDIDATES_PER_START * np.arange(count)]
+        return chosen
+
+    def _distinct(self, peaks: Sequence[Peak]) -> list[Peak]:
+        kept: list[Peak] = []
+        for peak in sorted(peaks, key=lambda peak: -peak.height):
+            if peak.height == -np.inf:
+                break
+            values = self.surface.values(peak.point)
+            ordered = self.surface.marginal.problem.ordered(values)
+            if (ordered != values).any():
+                peak = self._at(self.surface.points(ordered))
+            near = SAME_PEAK * self._steps(peak.point)
+            if not any((abs(peak.point - other.point) < near).all() for other in kept):
+                kept.append(peak)
+        return kept
+
+    def _held(self, peak: Peak) -> Mask:
+        """Coordinates that press against a limit."""
+        beyond = peak.point + DIFFERENCE * np.sign(peak.slope)
+        held: Mask = (beyond < self.lower) | (beyond > self.upper)
+        return held
+
+    def _at(self, point: Vector) -> Peak:
+        return Peak(point, *self.surface.height_and_slope(point))
+
+    def _steps(self, point: Vector) -> Vector:
+        return self.starts.steps(self.surface.values(point))

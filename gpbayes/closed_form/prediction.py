@@ -1,0 +1,139 @@
+"""The latent function at new rows, under many draws of the hyperparameters."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from gpbayes.closed_form.kernels import Batch
+from gpbayes.closed_form.marginal import Conditioned, Marginal
+from gpbayes.closed_form.mixture import Mixture
+from gpbayes.closed_form.repeats import Groups
+from gpbayes.closed_form.solvers.protocol import Targets
+from gpbayes.closed_form.workers import Workers
+from gpbayes.records.engine import Draws, Query
+from gpbayes.spec.errors import InputError
+from gpbayes.tables.arrays import Indices, Matrix, Vector
+
+HELD_ENTRIES = 2**23  # Draws times rows of means, and as many variances: 128 MB.
+AT_DATA_SHARE = 0.25  # Of the data that must be asked for to repay the diagonal of an inverse.
+CANCELLED = 1e-6  # A variance this far below its row's noise loses six digits by the shortcut.
+
+
+class Predictor:
+    """One query under some draws. Equal draws are worked out once."""
+
+    def __init__(self, marginal: Marginal, workers: Workers, draws: Draws, query: Query) -> None:
+        self.marginal, self.workers, self.query = marginal, workers, query
+        self.terms = marginal.problem.terms_of(query.component)
+        weights = draws.weights
+        alike = Groups.of(draws.flat[weights > 0])
+        self.values = draws.flat[weights > 0][alike.first]
+        self.weights = alike.sums(weights[weights > 0])
+
+    @property
+    def batch(self) -> Batch:
+        """The distinct draws."""
+        return self.marginal.batch(self.values)
+
+    def chunks(self) -> Iterator[tuple[Indices, Mixture]]:
+        """The latent function at as many rows at a time as memory allows."""
+        x, positions = self.query.rows.x, self._positions()
+        held = max(1, HELD_ENTRIES // len(self.values))
+        for rows, step in (
+            (np.flatnonzero(positions >= 0), held),
+            (np.flatnonzero(positions < 0), min(held, self.marginal.solver.targets_at_once)),
+        ):
+            for start in range(0, len(rows), step):
+                chunk = rows[start : start + step]
+                yield chunk, self._mixture(x[chunk], positions[chunk])
+
+    def covariance(self) -> Matrix:
+        """The mean of the draws' covariances, plus the covariance of their means."""
+        targets = self._targets(self.query.rows.x)
+        means, within = [], np.zeros(targets.own.shape)
+        for values, weight in zip(self.values, self.weights, strict=True):
+            posterior = condition(self.marginal, values)
+            mean, covariance = posterior.factor.joint(posterior.weights, targets)
+            means.append(mean + self._offset(posterior))
+            within += weight * covariance
+        offsets = np.array(means) - self.weights @ np.array(means)
+        total: Matrix = within + offsets.T * self.weights @ offsets
+        return total
+
+    def draws(self, count: int, seed: int) -> tuple[Matrix, Matrix | None]:
+        """Latent functions, each under a draw of the hyperparameters; and observations of them."""
+        rng, rows = np.random.default_rng(seed), self.query.rows
+        alike = Groups.of(rows.x)
+        targets = self._targets(rows.x[alike.first])
+        ticks = (np.arange(count) + rng.random()) / count  # Systematic resampling.
+        chosen = rng.permutation(np.searchsorted(np.cumsum(self.weights)[:-1], ticks))
+        latent = np.empty((count, len(rows)))
+        observed = None if self.query.component else np.empty_like(latent)
+
+        def fill(job: tuple[int, np.random.Generator]) -> None:
+            draw, stream = job
+            posterior, slots = condition(self.marginal, self.values[draw]), chosen == draw
+            functions = posterior.factor.draws(posterior.weights, targets, slots.sum(), stream)
+            latent[slots] = functions[:, alike.index] + self._offset(posterior)
+            if observed is not None:
+                named = posterior.factor.named
+                observed[slots] = self.marginal.observe(latent[slots], named, rows, stream)
+
+        used = np.unique(chosen).tolist()
+        self.workers.map(fill, zip(used, rng.spawn(len(used)), strict=True))
+        return latent, observed
+
+    def _mixture(self, x: Matrix, positions: Indices) -> Mixture:
+        means, variances = np.empty((2, len(self.values), len(x)))
+        targets, at_data = self._targets(x), positions[0] >= 0
+
+        def fill(draw: int) -> None:
+            posterior = condition(self.marginal, self.values[draw])
+            if at_data:
+                mean, variance = self._at_data(posterior, positions)
+            else:
+                mean, variance = posterior.factor.moments(posterior.weights, targets)
+            means[draw], variances[draw] = mean + self._offset(posterior), np.maximum(variance, 0)
+
+        fill(0)  # Alone, so that the tables of lags are built once.
+        self.workers.map(fill, range(1, len(self.values)))
+        return Mixture(self.weights, means, variances)
+
+    def _at_data(self, posterior: Conditioned, positions: Indices) -> tuple[Vector, Vector]:
+        """By the shortcut, except at rows so noisy that it would cancel most of its digits."""
+        mean, variance = (each[positions] for each in posterior.at_data())
+        lost = np.flatnonzero(variance < CANCELLED * posterior.variance[positions])
+        step = self.marginal.solver.targets_at_once
+        for start in range(0, len(lost), step):
+            rows = lost[start : start + step]
+            targets = self._targets(self.marginal.x[positions[rows]])
+            mean[rows], variance[rows] = posterior.factor.moments(posterior.weights, targets)
+        return mean, variance
+
+    def _positions(self) -> Indices:
+        """Where each row asked for is in the data; -1 where the shortcut does not serve."""
+        data, x = self.marginal.x, self.query.rows.x
+        if self.query.component is None and len(x) >= AT_DATA_SHARE * len(data):
+            alike = Groups.of(np.vstack([data, x]))
+            first = alike.first[alike.index[len(data) :]]  # The sort is stable: data come first.
+            if (first < len(data)).sum() >= AT_DATA_SHARE * len(data):
+                return np.where(first < len(data), first, -1)
+        return np.full(len(x), -1)
+
+    def _targets(self, x: Matrix) -> Targets:
+        return Targets(self.terms, x, self.marginal.x)
+
+    def _offset(self, posterior: Conditioned) -> float:
+        return 0.0 if self.query.component else posterior.mean
+
+
+def condition(marginal: Marginal, values: Vector) -> Conditioned:
+    """The posterior at hyperparameters that a caller gave, or a message."""
+    named = marginal.problem.named(values)
+    try:
+        return marginal.condition(named)
+    except np.linalg.LinAlgError:
+        settings = ", ".join(f"{name} = {value:.3g}" for name, value in named.items())
+        raise InputError(
+            f"The covariance is singular at {settings}. Give the noise a larger value."
+        ) from None

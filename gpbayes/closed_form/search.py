@@ -1,0 +1,119 @@
+"""Inference about the hyperparameters: modes, optima and the posterior."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from gpbayes.closed_form.importance import ImportanceSampler
+from gpbayes.closed_form.marginal import Marginal
+from gpbayes.closed_form.optimiser import NEAR_TOP, Climber, Peak
+from gpbayes.closed_form.priors import JointPrior
+from gpbayes.closed_form.starts import Starts
+from gpbayes.closed_form.surface import Height, Surface
+from gpbayes.closed_form.workers import Workers
+from gpbayes.records.engine import Draws, Optimum, Values
+from gpbayes.spec.errors import InputError
+from gpbayes.tables.problem import JITTER
+
+RIVAL = 10.0  # A mode within this log density of the best may win once the prior is dropped.
+MOST_RIVALS = 3
+NUTS_STARTS = 100  # Importance draws, resampled, among which the chains pick their starts.
+
+
+class Search:
+    """Everything starts from the modes of the posterior mass, which are found once for a seed."""
+
+    def __init__(self, marginal: Marginal, prior: JointPrior, workers: Workers) -> None:
+        self.marginal, self.prior, self.workers = marginal, prior, workers
+        self.problem = marginal.problem
+        self._modes: dict[int, list[Peak]] = {}
+
+    def surface(self, height: Height) -> Surface:
+        """One of the three surfaces."""
+        return Surface(self.marginal, self.prior, height, self.workers)
+
+    def optimum(self, height: Height, seed: int, start: Values | None) -> Optimum:
+        """The top of a surface, from the modes and fresh starts, or from one given start."""
+        climber = self._climber(height)
+        surface = climber.surface
+        if start is None:
+            modes, mass = self._modes_for(seed), self.surface(Height.MASS)
+            rivals = [m.point for m in modes[:MOST_RIVALS] if m.height > modes[0].height - RIVAL]
+            peak = climber.search(seed, [mass.values(point) for point in rivals])[0]
+        else:
+            peak = climber.climb(surface.points(np.asarray(start, dtype=float)))
+            if peak.height == -np.inf:
+                return self.optimum(height, seed, None)
+        peak, gain = climber.finish(peak)
+        values = surface.values(peak.point)
+        ordered = self.problem.ordered(values)
+        ended = values[climber.at_limits(peak)]
+        return Optimum(
+            ordered,
+            peak.height - float(surface.beyond_likelihood(peak.point)),
+            float(self.prior.log_density(values)[0]),
+            converged=gain < NEAR_TOP,
+            message="" if gain < NEAR_TOP else _stopped_early(gain),
+            on_boundary=tuple(np.array(self.problem.names)[np.isin(ordered, ended)].tolist()),
+        )
+
+    def collapses(self, seed: int) -> bool:
+        """Whether some row's variance at the highest mode is below what jitter would add."""
+        try:
+            mode = self._modes_for(seed)[0]
+        except InputError:  # Singular at every start.
+            return True
+        named = self.problem.named(self.surface(Height.MASS).values(mode.point))
+        signal = sum(named[term.amplitude] ** 2 for term in self.problem.terms)
+        return self.marginal.smallest_variance(self.marginal.condition(named)) < JITTER * signal
+
+    def sample(self, ess: int, seed: int) -> Draws:
+        """By importance sampling, or by NUTS where that cannot be trusted."""
+        modes, mass = self._modes_for(seed), self.surface(Height.MASS)
+        if not self.problem.free:
+            stats = {"log_likelihood": np.array([[modes[0].height]]), "log_prior": np.zeros((1, 1))}
+            return replace(
+                Draws.point(np.empty(0)),
+                log_evidence=modes[0].height,
+                log_evidence_error=0.0,
+                stats=stats,
+            )
+        nearby = self.marginal.near(self.problem.named(mass.values(modes[0].point)))
+        surface = replace(mass, marginal=nearby)
+        sampler = ImportanceSampler(Climber(surface, self._starts), modes)
+        sample = sampler.run(ess, np.random.default_rng([seed, ess]))
+        if sample.suffices(ess):
+            return sampler.draws(sample)
+
+        from gpbayes.closed_form import nuts  # Importing nutpie takes seconds.
+
+        starts = modes[0].point[None]
+        if len(sample.points):
+            starts = sample.points[sampler.draws(sample).spaced(NUTS_STARTS)]
+        note = (
+            f"Importance sampling reached {sample.ess:,.0f} effective draws of {ess:,} with k-hat "
+            f"{sample.pareto[1]:.2f}, so the closed form was sampled by NUTS on its own gradient."
+        )
+        root = max(sample.proposal.components, key=lambda component: component.share).root
+        return replace(nuts.sample(surface, starts, root, ess, seed), note=note)
+
+    def _modes_for(self, seed: int) -> list[Peak]:
+        if seed not in self._modes:
+            self._modes[seed] = self._climber(Height.MASS).search(seed)
+        return self._modes[seed]
+
+    def _climber(self, height: Height) -> Climber:
+        return Climber(self.surface(height), self._starts)
+
+    @cached_property
+    def _starts(self) -> Starts:
+        return Starts(self.marginal, self.prior)
+
+
+def _stopped_early(gain: float) -> str:
+    return (
+        f"The optimiser stopped about {gain:.2g} below the top in log density. The covariance may "
+        "be nearly singular there; fix the parameters that the data cannot settle, or give them "
+        "narrower priors."
+    )

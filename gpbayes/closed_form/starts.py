@@ -1,0 +1,126 @@
+"""Where the data suggest that each hyperparameter lies: starts and limits for the optimiser."""
+
+import math
+
+import numpy as np
+
+from gpbayes.closed_form.kernels import prior_variance
+from gpbayes.closed_form.marginal import Marginal
+from gpbayes.closed_form.periodogram import strongest_periods
+from gpbayes.closed_form.priors import JointPrior
+from gpbayes.spec.kernels import Kind
+from gpbayes.tables.arrays import Matrix, Vector
+from gpbayes.tables.problem import KernelFactor, Parameter, Role
+
+REACH = 1e4  # How far past the plausible range the optimiser may go; there the fit has settled.
+SIGNED_REACH = 20.0  # The same for parameters that are already logs.
+PRIOR_REACH = 1e12  # A very vague prior, such as Gamma(0.001, 0.001), is followed only this far.
+BULK = 0.1, 0.9  # The quantiles of a prior between which it suggests starts.
+FROM_PRIOR = 1 / 3  # The share of candidates that the priors suggest.
+MULTIPLES = {1: 0.7, 2: 0.2, 3: 0.1}  # The strongest line may be a harmonic of the true period.
+
+
+class Starts:
+    """Plausible ranges, from the spacing and extent of the inputs and the spread of y."""
+
+    def __init__(self, marginal: Marginal, prior: JointPrior) -> None:
+        self.marginal, self.prior, self.problem = marginal, prior, marginal.problem
+        self.positive = np.array([p.positive for p in self.problem.free], dtype=bool)
+        self.spread = math.sqrt(np.mean(marginal.rough**2))
+        bulk = np.array([prior.quantiles(p) for p in BULK])
+        ranges = np.reshape([self._range(p) for p in self.problem.free], (-1, 2)).T
+        # Where the data have no scale, as with a constant y, the prior stands in.
+        self.low, self.high = np.where((ranges > 0).all(axis=0), ranges, bulk.clip(1e-50, 1e50))
+        bounded = bulk.clip(self.low / PRIOR_REACH, self.high * PRIOR_REACH)
+        self.bulk = np.where(self.positive, bounded, bulk)
+        low, high = np.minimum(self.low, self.bulk[0]), np.maximum(self.high, self.bulk[1])
+        self.lower = np.where(self.positive, low / REACH, low - SIGNED_REACH).clip(min=prior.lower)
+        self.upper = np.where(self.positive, high * REACH, high + SIGNED_REACH).clip(
+            max=prior.upper
+        )
+        self.spans = np.array([self._span(p) for p in self.problem.free])
+
+    def candidates(self, count: int, rng: np.random.Generator) -> Matrix:
+        """Random hyperparameters, log-uniform over the ranges or from the bulk of the prior."""
+        shape = count, len(self.low)
+        of_prior = self.prior.quantiles(rng.uniform(*BULK, shape)).clip(*self.bulk)
+        of_data = self.low * (self.high / self.low) ** rng.random(shape)
+        values = np.where(rng.random((count, 1)) < FROM_PRIOR, of_prior, of_data)
+        values[:, ~self.positive] = self.prior.quantiles(0.5)[~self.positive]
+        for position, parameter in enumerate(self.problem.free):
+            if parameter.role is Role.PERIOD:
+                values[:, position] = self._periods(position, values[:, position], rng)
+        allowed = (self.prior.lower < values) & (values < self.prior.upper)
+        return np.where(allowed, values, of_prior)
+
+    def steps(self, values: Vector) -> Vector:
+        """A sensible first step in each log. A period's is small: its errors add up over cycles."""
+        return np.minimum(
+            1, np.divide(values, self.spans, out=np.ones(len(values)), where=self.spans > 0)
+        )
+
+    def _range(self, parameter: Parameter) -> tuple[float, float]:
+        match parameter.role:
+            case Role.LENGTHSCALE if self._factor(parameter).kind is Kind.PERIODIC:
+                return 0.3, 3.0  # From a few bumps in a cycle to a plain sine.
+            case Role.LENGTHSCALE:
+                factor = self._factor(parameter)
+                served = zip(factor.columns, factor.lengthscales, strict=True)
+                spacing, extent = self._geometry(
+                    [c for c, name in served if name == parameter.name]
+                )
+                dimensions = len(factor.columns)
+                if dimensions > 1:
+                    spacing = extent * len(self.marginal.x) ** (-1 / dimensions)
+                return spacing, extent * math.sqrt(dimensions)
+            case Role.PERIOD:
+                spacing, extent = self._geometry(list(self._factor(parameter).columns))
+                return 2 * spacing, extent
+            case Role.AMPLITUDE:
+                return self._amplitudes(parameter)
+            case Role.NOISE:
+                # Neighbours differ by the noise, and by the signal too: so this is an upper guess.
+                steps = np.diff(self.marginal.rough)
+                rough = math.sqrt(np.mean(steps**2) / 2) if steps.any() else self.spread
+                return min(rough, self.spread) / 10, min(rough, self.spread)
+            case _:
+                return 0.0, 0.0
+
+    def _amplitudes(self, parameter: Parameter) -> tuple[float, float]:
+        term = next(term for term in self.problem.terms if term.amplitude == parameter.name)
+        unit = math.sqrt(
+            prior_variance([term], dict.fromkeys(term.parameters, 1.0), self.marginal.x).mean()
+        )
+        whole = self.spread / unit if unit else 0.0
+        if any(factor.kind is Kind.SPLINE for factor in term.factors):
+            return whole / 3, 100 * whole  # The size of a curvature, large for a wiggly curve.
+        return whole / (2 if len(self.problem.terms) == 1 else 30), 2 * whole
+
+    def _geometry(self, columns: list[int]) -> tuple[float, float]:
+        """The usual gap between distinct values, and the extent; zeros for a constant input."""
+        x = self.marginal.x[:, columns]
+        gaps = np.diff(np.unique(x[:, np.ptp(x, axis=0).argmax()]))
+        return (float(np.median(gaps)), float(np.ptp(x, axis=0).max())) if len(gaps) else (0, 0)
+
+    def _factor(self, parameter: Parameter) -> KernelFactor:
+        factors = (factor for term in self.problem.terms for factor in term.factors)
+        return next(factor for factor in factors if parameter.name in factor.parameters)
+
+    def _span(self, parameter: Parameter) -> float:
+        """For a period, the extent of its input."""
+        if parameter.role is not Role.PERIOD:
+            return 0.0
+        return float(np.ptp(self.marginal.x[:, self._factor(parameter).columns[0]]))
+
+    def _periods(self, position: int, others: Vector, rng: np.random.Generator) -> Vector:
+        """Mostly lines of the periodogram, chosen by their power; else `others`."""
+        x = self.marginal.x[:, self._factor(self.problem.free[position]).columns[0]]
+        periods = others.copy()
+        favoured = tuple(self.prior.quantiles(p)[position] for p in (0.001, 0.999))
+        for offset, (shortest, longest) in enumerate([(0.0, math.inf), favoured]):
+            lines, power = strongest_periods(x, self.marginal.rough, shortest, longest)
+            if len(lines):
+                slots = periods[offset::3]
+                multiples = rng.choice(list(MULTIPLES), len(slots), p=list(MULTIPLES.values()))
+                slots[:] = multiples * rng.choice(lines, len(slots), p=power / power.sum())
+        return periods

@@ -1,0 +1,134 @@
+"""The three functions that are climbed or sampled, over coordinates without constraints."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import cached_property
+
+import numpy as np
+from scipy.special import expit, log_expit, logit
+
+from gpbayes.closed_form.marginal import Marginal
+from gpbayes.closed_form.priors import JointPrior
+from gpbayes.closed_form.workers import Workers
+from gpbayes.tables.arrays import Array, Mask, Matrix, Vector
+
+PIECE_SECONDS = 0.02  # Of likelihoods handed to a thread at a time.
+PIECE_ENTRIES = 2**18  # Draws times rows in one piece.
+LARGEST_LOG = 150.0  # Squares and products of parameters beyond exp(±150) leave double precision.
+EDGE = 1e-12  # How near a logit comes to the end of its interval.
+
+
+class Height(Enum):
+    """What a surface measures."""
+
+    LIKELIHOOD = auto()
+    DENSITY = auto()  # Times the prior of the natural parameters; its peak is the MAP.
+    MASS = auto()  # Times the Jacobian too: the posterior density of the coordinates.
+
+
+@dataclass(frozen=True, eq=False)
+class Surface:
+    """A log density over points, whose coordinates are the logs of positive parameters.
+
+    For `Height.MASS`, a parameter with a bounded prior has the logit of its place in the interval.
+    """
+
+    marginal: Marginal
+    prior: JointPrior
+    height: Height
+    workers: Workers
+
+    def values(self, points: Array) -> Array:
+        """The natural parameters."""
+        values = points.copy()
+        values[..., self._logs] = np.exp(points[..., self._logs].clip(-LARGEST_LOG, LARGEST_LOG))
+        values[..., self._logits] = self._floor + self._width * expit(points[..., self._logits])
+        return values.clip(self.prior.lower, self.prior.upper)
+
+    def points(self, values: Array) -> Array:
+        """The inverse of `values`."""
+        points = values.copy()
+        with np.errstate(divide="ignore"):
+            points[..., self._logs] = np.log(values[..., self._logs]).clip(
+                -LARGEST_LOG, LARGEST_LOG
+            )
+        place = (values[..., self._logits] - self._floor) / self._width
+        points[..., self._logits] = logit(place.clip(EDGE, 1 - EDGE))
+        return points
+
+    def heights(self, points: Matrix) -> Vector:
+        """The height of each point, without gradients."""
+        heights = self.beyond_likelihood(points)
+        possible = np.isfinite(heights) & (abs(points[:, self._logs]) < LARGEST_LOG).all(axis=1)
+        heights[possible] += self.log_likelihoods(self.values(points[possible]))
+        return np.where(possible, heights, -np.inf)
+
+    def log_likelihoods(self, values: Matrix) -> Vector:
+        """The log marginal likelihood of each row of natural parameters."""
+        by_memory = PIECE_ENTRIES // len(self.marginal.x)
+        step = max(1, min(int(PIECE_SECONDS / self.marginal.cost), by_memory))
+        pieces = [values[start : start + step] for start in range(0, len(values), step)]
+        heights = np.concatenate([[], *self.workers.map(self._likelihoods, pieces)])
+        return np.where(np.isfinite(heights), heights, -np.inf)
+
+    def beyond_likelihood(self, points: Array) -> Array:
+        """What the prior and the Jacobian add to the height."""
+        if self.height is Height.LIKELIHOOD:
+            return np.zeros(points.shape[:-1])
+        return self.prior.log_density(self.values(points))[0] + self._log_jacobian(points)
+
+    def height_and_slope(self, point: Vector) -> tuple[float, Vector]:
+        """The height of one point and its gradient; -inf and zeros where there is none."""
+        problem, values = self.marginal.problem, self.values(point)
+        try:
+            with np.errstate(all="ignore"):
+                height, gradient, _ = self.marginal.differentiate(problem.named(values))
+        except np.linalg.LinAlgError:
+            return -np.inf, np.zeros(len(point))
+        slope = np.array([gradient.get(name, 0.0) for name in problem.names])
+        if self.height is not Height.LIKELIHOOD:
+            log_prior, prior_slope = self.prior.log_density(values)
+            height, slope = (
+                height + float(log_prior + self._log_jacobian(point)),
+                slope + prior_slope,
+            )
+        slope[self._logs] *= values[self._logs]
+        if self.height is Height.MASS:
+            place = expit(point[self._logits])
+            slope[self._logs] += 1
+            slope[self._logits] = slope[self._logits] * self._width * place * (1 - place)
+            slope[self._logits] += 1 - 2 * place
+        if not np.isfinite(height + slope.sum()):
+            return -np.inf, np.zeros(len(point))
+        return height, slope
+
+    def _likelihoods(self, values: Matrix) -> Vector:
+        with np.errstate(all="ignore"):
+            return self.marginal.log_likelihoods(self.marginal.batch(values))
+
+    def _log_jacobian(self, points: Array) -> Array | float:
+        if self.height is not Height.MASS:
+            return 0.0
+        logits = points[..., self._logits]
+        of_logits = np.log(self._width) + log_expit(logits) + log_expit(-logits)
+        total: Array = points[..., self._logs].sum(axis=-1) + of_logits.sum(axis=-1)
+        return total
+
+    @cached_property
+    def _logits(self) -> Mask:
+        return np.isfinite(self.prior.upper) & (self.height is Height.MASS)
+
+    @cached_property
+    def _logs(self) -> Mask:
+        positive = np.array([p.positive for p in self.marginal.problem.free], dtype=bool)
+        return positive & ~self._logits
+
+    @cached_property
+    def _floor(self) -> Vector:
+        floor: Vector = self.prior.lower[self._logits]
+        return floor
+
+    @cached_property
+    def _width(self) -> Vector:
+        width: Vector = self.prior.upper[self._logits] - self._floor
+        return width
