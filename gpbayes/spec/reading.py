@@ -1,7 +1,7 @@
 """The options that settle how a table is read, where the file leaves it open."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
 from gpbayes.spec.errors import InputError
 
@@ -67,3 +67,7 @@ class ReadOptions:
                     f'{option("encoding")} is "{self.encoding}", which names no text encoding. '
                     "Examples are utf-8, cp1250 and shift_jis."
                 ) from None
+
+    def for_other_files(self) -> Self:
+        """Keep the user's habits of spelling, and drop the facts about one file's layout."""
+        return replace(self, sheet=None, header_row=None, delimiter=None)

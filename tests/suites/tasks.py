@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+from importlib.metadata import version
 from pathlib import Path
 
 import psutil
@@ -46,3 +47,45 @@ def blas_threads():
     from threadpoolctl import threadpool_info
 
     return {library["num_threads"] for library in threadpool_info()}
+
+
+def result(verdict="pass", mean=7.0, height=-622.72, findings=(), numpy=None):
+    """The parts of a result.json that a suite reads."""
+    checks = [
+        {"level": "identity", "name": "prior", "status": "pass", "value": 1e-13, "limit": 1e-9},
+        {"level": "posterior", "name": "noise", "status": verdict, "value": 2.0, "limit": 4.0},
+        {"level": "sampling", "name": "ess", "status": "pass", "value": 900, "limit": 400},
+    ]
+    fit = {
+        "ml": {"log_marginal_likelihood": height},
+        "map": {"parameters": {"noise": 6.5}},
+        "posterior": {"noise": {"mean": mean, "sd": 2.0, "mcse": 0.03}},
+    }
+    versions = {"numpy": numpy or version("numpy")}
+    return {
+        "verdict": verdict,
+        "headline": f"It is a {verdict}.",
+        "reasons": ["For a reason."],
+        "scope": "full",
+        "checks": checks,
+        "findings": [{"name": name, "message": f"There are {name}."} for name in findings],
+        "engines": {"closed_form": fit},
+        "model": {"priors": {"noise": "HalfNormal(30)"}},
+        "provenance": {"seed": 0, "data_hash": "0", "versions": versions},
+    }
+
+
+def pretend_check(study, seed, command):
+    """Stand in for a check: the title says how it ends, and its posterior mean is that of y."""
+    if study.title == "crash":
+        die()
+    if study.title == "slow":
+        raise TimeoutError
+    if study.title == "bug":
+        raise ZeroDivisionError("no rows")
+    y = study.data.numbers("y")
+    verdict = study.title if study.title in ("fail", "inconclusive") else "pass"
+    findings = ["outliers"] if study.title == "odd" else []
+    numpy = "1.0" if study.title == "elsewhere" else None
+    files = {"report.html": f"{y.tolist()} {seed}".encode()}
+    return result(verdict, y.mean(), findings=findings, numpy=numpy), files

@@ -1,0 +1,137 @@
+"""What moved between two runs by more than Monte Carlo error explains."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from statistics import NormalDist
+
+from gpbayes.records.folder import FORMAT, read_result
+from gpbayes.spec.errors import InputError, listed
+from gpbayes.suites.outcomes import Result, Suite
+
+FALSE_ALARMS = 0.001  # The chance that anything in a whole suite is reported when nothing moved.
+# An optimum has no Monte Carlo error. A tenth of a posterior sd costs this much height, which is
+# far more than an optimiser leaves unclimbed.
+HEIGHT_TOLERANCE = 0.005
+MODE_TOLERANCE = 0.1  # In posterior sds.
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """One Monte Carlo figure in both runs."""
+
+    what: str
+    before: float
+    after: float
+    error: float  # Of their difference.
+
+
+def earlier_results(folder: Path, names: Sequence[str]) -> dict[str, Result]:
+    """Read what an earlier run holds for these members. It may be one model's own folder."""
+    found = {name: read_result(folder / name) for name in names}
+    if len(names) == 1 and not found[names[0]]:
+        found = {names[0]: read_result(folder)}
+    results = {name: result for name, result in found.items() if result and "engines" in result}
+    if not results:
+        raise InputError(
+            f"{folder} holds no result of {listed(names)}. Give --against the folder that an "
+            "earlier run of the same models wrote."
+        )
+    if any(result["format"] > FORMAT for result in results.values()):
+        raise InputError(f"{folder} was written by a newer gpbayes. Upgrade to compare with it.")
+    return results
+
+
+def with_changes(suite: Suite, against: Path, earlier: Mapping[str, Result]) -> Suite:
+    """Add to each outcome what moved, and what differed between its two runs."""
+    now = {outcome.name: outcome.result for outcome in suite.outcomes if outcome.result}
+    pairs = {name: (was, result) for name, was, result in _shared(earlier, now)}
+    moved = changes(pairs)
+    for name, pair in pairs.items():
+        if moved[name] and (differences := _causes(*pair)):
+            moved[name] += (f"The two runs differ in {listed(differences)}.",)
+    outcomes = tuple(replace(o, moved=moved.get(o.name)) for o in suite.outcomes)
+    alone = [outcome.label for outcome in outcomes if outcome.moved is None]
+    notes = (f"Not compared, for want of a result in both runs: {listed(alone)}.",) if alone else ()
+    return replace(suite, outcomes=outcomes, against=against, notes=suite.notes + notes)
+
+
+def changes(pairs: Mapping[str, tuple[Result, Result]]) -> dict[str, tuple[str, ...]]:
+    """Say, for each member's earlier and later result, what moved."""
+    estimates = {name: list(_estimates(*pair)) for name, pair in pairs.items()}
+    tests = max(sum(map(len, estimates.values())), 1)
+    limit = NormalDist().inv_cdf(1 - FALSE_ALARMS / (2 * tests))  # Bonferroni.
+    return {
+        name: (
+            *_conclusions(*pair),
+            *_optima(*pair),
+            *(
+                f"{e.what} went from {e.before:.5g} to {e.after:.5g}, "
+                f"by {abs(e.after - e.before) / e.error:.1f} Monte Carlo errors."
+                for e in estimates[name]
+                if abs(e.after - e.before) > limit * e.error
+            ),
+        )
+        for name, pair in pairs.items()
+    }
+
+
+def _causes(before: Result, after: Result) -> list[str]:
+    """List what was different about the two runs, and so may be why something moved."""
+    old, new = before["provenance"], after["provenance"]
+    return [
+        *(["the data"] if old["data_hash"] != new["data_hash"] else []),
+        *(["the model"] if _declared(before) != _declared(after) else []),
+        *(["the seed"] if old["seed"] != new["seed"] else []),
+        *(
+            f"{package} ({old['versions'][package]} to {version})"
+            for package, version in new["versions"].items()
+            if old["versions"].get(package, version) != version
+        ),
+    ]
+
+
+def _declared(result: Result) -> Result:
+    """The model without what follows from the data: its mean and its default priors."""
+    return {key: part for key, part in result["model"].items() if key not in ("mean", "priors")}
+
+
+def _conclusions(before: Result, after: Result) -> Iterator[str]:
+    if before.get("verdict", after["verdict"]) != after["verdict"]:
+        yield f"The verdict went from {before['verdict']} to {after['verdict']}."
+    old, new = ({finding["name"] for finding in r["findings"]} for r in (before, after))
+    yield from (f"The finding {name} is new." for name in sorted(new - old))
+    yield from (f"The finding {name} is gone." for name in sorted(old - new))
+    old, new = (set(result["model"]["priors"]) for result in (before, after))
+    if old != new:
+        yield f"Only one of the runs fits {', '.join(sorted(old ^ new))}."
+
+
+def _optima(before: Result, after: Result) -> Iterator[str]:
+    for engine, old, new in _shared(before["engines"], after["engines"]):
+        heights = [fit.get("ml", {}).get("log_marginal_likelihood") for fit in (old, new)]
+        if None not in heights and abs(heights[0] - heights[1]) > HEIGHT_TOLERANCE:
+            yield (
+                f"{engine}: the highest log marginal likelihood went from {heights[0]:.3f} "
+                f"to {heights[1]:.3f}."
+            )
+        modes = (fit.get("map", {}).get("parameters", {}) for fit in (old, new))
+        for name, was, now in _shared(*modes):
+            sd = new.get("posterior", {}).get(name, {}).get("sd")
+            if sd and abs(now - was) > MODE_TOLERANCE * sd:
+                yield f"{engine}: the MAP of {name} went from {was:.5g} to {now:.5g}."
+
+
+def _estimates(before: Result, after: Result) -> Iterator[Estimate]:
+    for engine, old, new in _shared(before["engines"], after["engines"]):
+        for name, was, now in _shared(old.get("posterior", {}), new.get("posterior", {})):
+            if was["mcse"] and now["mcse"]:
+                what = f"{engine}: the posterior mean of {name}"
+                yield Estimate(what, was["mean"], now["mean"], math.hypot(was["mcse"], now["mcse"]))
+
+
+def _shared[Value](
+    old: Mapping[str, Value], new: Mapping[str, Value]
+) -> Iterator[tuple[str, Value, Value]]:
+    return ((key, old[key], new[key]) for key in new if key in old)

@@ -1,0 +1,67 @@
+"""Tell whether a folder already holds a member's result, whole and up to date.
+
+The evidence is kept in the member's own ``result.json``, so it is written in the same atomic
+step as the result, and any other run into that folder removes it.
+"""
+
+import hashlib
+from collections.abc import Mapping
+from functools import cache
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from platform import python_version
+
+from gpbayes.records.folder import finish_replacing, read_result
+from gpbayes.spec.study import Study
+from gpbayes.suites.members import tables_of
+from gpbayes.suites.outcomes import Result
+
+
+def fingerprint(study: Study, seed: int) -> str:
+    """Hash all that decides a result but the versions: model, options, tables and seed."""
+    return _sha256(repr((study, [table.digest for table in tables_of(study)], seed)).encode())
+
+
+def stamped(result: Result, files: Mapping[str, bytes], inputs: str) -> Result:
+    """Add the evidence to a result that is about to be written."""
+    hashes = {name: _sha256(content) for name, content in files.items()}
+    return {**result, "resume": {"inputs": inputs, "files": hashes}}
+
+
+def finished(folder: Path, inputs: str) -> Result | None:
+    """The result in a folder, if running the member again would only repeat it."""
+    try:
+        finish_replacing(folder)
+        result = read_result(folder) or {}
+        stamp = result["resume"]
+        hashes = {name: _sha256((folder / name).read_bytes()) for name in result["files"]}
+        same = stamp == {"inputs": inputs, "files": hashes} and not other_versions(result)
+    except (OSError, KeyError, TypeError):
+        return None
+    return result if same else None
+
+
+def other_versions(result: Result) -> list[str]:
+    """Name the packages that made a result in another version than is installed here."""
+    return [
+        f"{package} {used} (here {_installed(package)})"
+        for package, used in result["provenance"]["versions"].items()
+        if _significant(package, used) != _significant(package, _installed(package))
+    ]
+
+
+def _significant(package: str, release: str) -> str:
+    """Python's patch releases change no arithmetic, and differ between most machines."""
+    return release.rpartition(".")[0] if package == "python" else release
+
+
+@cache
+def _installed(package: str) -> str:
+    try:
+        return python_version() if package == "python" else version(package)
+    except PackageNotFoundError:
+        return "none"
+
+
+def _sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

@@ -1,0 +1,170 @@
+"""Run a suite. Workers compute, and only this process writes."""
+
+import time
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, Executor, Future, as_completed
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from gpbayes.records.folder import read_result, refuse_foreign, write_folder
+from gpbayes.spec.errors import InputError
+from gpbayes.spec.study import Study
+from gpbayes.suites import resume
+from gpbayes.suites.changes import earlier_results, with_changes
+from gpbayes.suites.index import index_page, summary
+from gpbayes.suites.isolation import WorkerDied
+from gpbayes.suites.junit import junit_xml
+from gpbayes.suites.members import Member
+from gpbayes.suites.outcomes import Ending, Outcome, Result, Suite
+
+INDEX, JUNIT = "index.html", "junit.xml"
+MEMBER_FILES = ("report.html", "predictions.csv", "fit.nc")
+
+type Task = Callable[[Study, int, str], tuple[Result, dict[str, bytes]]]
+
+
+def check_member(study: Study, seed: int, command: str) -> tuple[Result, dict[str, bytes]]:
+    """Check one study on one core, and give its result and files. This runs on a worker."""
+    from gpbayes.api.check import check_study
+    from gpbayes.api.options import Running
+
+    checked = check_study(study, Running(seed, jobs=1, command=command))
+    return checked.to_dict(), checked.files()
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How a suite is run, and where its results go."""
+
+    out: Path
+    seed: int = 0
+    against: Path | None = None
+    fail_on_findings: bool = False
+    command: str = ""  # For the reports.
+    indexed: bool = True  # If not, `out` is the folder of the only member.
+    task: Task = check_member
+
+    def folder(self, member: Member) -> Path:
+        """Where a member's files go."""
+        return self.out / member.name if self.indexed else self.out
+
+
+def run_suite(
+    members: Sequence[Member],
+    pool: Executor,
+    settings: Settings,
+    notes: Sequence[str] = (),
+    progress: Callable[[Outcome], None] = lambda _: None,
+) -> Suite:
+    """Check every member that is not finished and unchanged, then write the index and JUnit XML.
+
+    Each result is written as it arrives, so a run that is stopped keeps what it has done.
+
+    Parameters
+    ----------
+    members, notes
+        From `plan`.
+    pool
+        From `executor`.
+    settings
+        The folder, the seed and an earlier run to compare with.
+    progress
+        Told each outcome as it becomes known.
+    """
+    if settings.indexed:
+        refuse_foreign(settings.out, (INDEX, JUNIT))
+    # Read first, because the earlier run may be the one that this run replaces.
+    names = [member.name for member in members]
+    earlier = earlier_results(settings.against, names) if settings.against else {}
+    known = {}
+    for outcome in _outcomes(members, pool, settings):
+        known[outcome.name] = outcome
+        progress(outcome)
+    suite = Suite(tuple(known[name] for name in names), settings.out, tuple(notes))
+    if settings.against:
+        suite = with_changes(suite, settings.against, earlier)
+    if settings.indexed:
+        from gpbayes.report import render  # Slow to import, so it waits until workers are busy.
+
+        files = {INDEX: render(index_page(suite)), JUNIT: junit_xml(suite)}
+        write_folder(settings.out, summary(suite), files)
+    return suite
+
+
+@dataclass(frozen=True)
+class _Done:
+    result: Result
+    files: dict[str, bytes]
+    seconds: float
+
+
+def _outcomes(members: Sequence[Member], pool: Executor, settings: Settings) -> Iterator[Outcome]:
+    last_index = read_result(settings.out) or {}
+    seconds = {entry["name"]: entry["seconds"] for entry in last_index.get("models", [])}
+    running: dict[Future[_Done], tuple[Member, str]] = {}
+    for member in members:
+        if isinstance(member.study, InputError):
+            yield _failed(member, member.study)
+            continue
+        inputs = resume.fingerprint(member.study, settings.seed)
+        if result := resume.finished(settings.folder(member), inputs):
+            yield replace(
+                _judged(member, result, settings), seconds=seconds.get(member.name), reused=True
+            )
+            continue
+        try:
+            refuse_foreign(settings.folder(member), MEMBER_FILES)
+        except InputError as error:
+            yield _failed(member, error)
+            continue
+        call = pool.submit(_timed, settings.task, member.study, settings.seed, settings.command)
+        running[call] = member, inputs
+    for call in as_completed(running):
+        member, inputs = running.pop(call)  # Let go of its files.
+        try:
+            yield _stored(member, call.result(), inputs, settings)
+        except Exception as error:
+            yield _failed(member, error)
+
+
+def _timed(task: Task, study: Study, seed: int, command: str) -> _Done:
+    start = time.perf_counter()
+    return _Done(*task(study, seed, command), round(time.perf_counter() - start, 3))
+
+
+def _stored(member: Member, done: _Done, inputs: str, settings: Settings) -> Outcome:
+    if others := resume.other_versions(done.result):
+        raise InputError(
+            f"A worker has {', '.join(others)}, so the result would depend on where it ran. "
+            "Install the same versions on every worker."
+        )
+    result = resume.stamped(done.result, done.files, inputs)
+    folder = write_folder(settings.folder(member), result, done.files)
+    # As read back, so that it is the same as when a later run finds it finished.
+    return replace(_judged(member, read_result(folder) or result, settings), seconds=done.seconds)
+
+
+def _judged(member: Member, result: Result, settings: Settings) -> Outcome:
+    ending = Ending(result["verdict"])
+    if ending is Ending.PASS and settings.fail_on_findings and result["findings"]:
+        ending = Ending.FINDINGS
+    return Outcome(member.name, member.label, ending, result["headline"], result)
+
+
+def _failed(member: Member, error: Exception) -> Outcome:
+    ending, message, detail = Ending.ERROR, str(error), ""
+    match error:
+        case InputError():
+            ending = Ending.BAD_INPUT
+        case TimeoutError():
+            ending, message = Ending.TIME_LIMIT, "It did not finish in time. Raise --time-limit."
+        case CancelledError():
+            message = "The cluster dropped it. Run again to carry on from here."
+        case WorkerDied():
+            pass
+        case _:
+            message = f"Internal error: {type(error).__name__}: {error}"
+            # Pebble attaches the worker's traceback as text.
+            detail = getattr(error, "traceback", "") or "".join(traceback.format_exception(error))
+    return Outcome(member.name, member.label, ending, message, detail=detail)

@@ -1,0 +1,149 @@
+import json
+from concurrent.futures import ThreadPoolExecutor
+from xml.etree import ElementTree
+
+import pytest
+
+from gpbayes.spec.errors import InputError
+from gpbayes.spec.model_file import read_study
+from gpbayes.suites import executor, resume
+from gpbayes.suites.members import plan
+from gpbayes.suites.outcomes import EXIT_STATUS
+from gpbayes.suites.running import Settings, run_suite
+from tests.suites.tasks import pretend_check
+
+
+@pytest.fixture
+def models(tmp_path):
+    """Write a model for each title, all on one table."""
+    (tmp_path / "data.csv").write_text("t,y\n1,6\n2,8\n")
+
+    def write(*titles, more=""):
+        for title in titles:
+            text = f'title = "{title}"\n[data]\nfile = "data.csv"\nx = "t"\ny = "y"\n{more}'
+            (tmp_path / f"{title}.toml").write_text(text)
+
+    return write
+
+
+@pytest.fixture
+def run(tmp_path):
+    def run_folder(pool=None, by=None, out="out", progress=lambda _: None, **settings):
+        members, notes = plan([tmp_path], read_study, by)
+        chosen = Settings(tmp_path / out, task=pretend_check, **settings)
+        with ThreadPoolExecutor(1) as threads:
+            return run_suite(members, pool or threads, chosen, notes, progress)
+
+    return run_folder
+
+
+def rerun(suite):
+    return [outcome.name for outcome in suite.outcomes if not outcome.reused]
+
+
+def test_no_models_trouble_stops_another_and_each_is_reported(models, run, tmp_path):
+    models("bug", "crash", "fail", "good", "inconclusive", "slow")
+    models("typo", more="kernal = 1")
+    with executor(jobs=1) as pool:
+        suite = run(pool)
+    summary = json.loads((tmp_path / "out/result.json").read_text())
+    assert [(model["name"], model["verdict"]) for model in summary["models"]] == [
+        *(("bug", "error"), ("crash", "error"), ("fail", "fail"), ("good", "pass")),
+        *(("inconclusive", "inconclusive"), ("slow", "time limit"), ("typo", "bad input")),
+    ]
+    assert summary["models"][3]["worst_check"]["name"] == "noise"
+    assert "in pretend_check" in suite.outcomes[0].detail
+
+    page = (tmp_path / "out/index.html").read_text()
+    assert 'href="good/report.html"' in page
+    assert 'href="crash/report.html"' not in page
+    junit = ElementTree.parse(tmp_path / "out/junit.xml").find("testsuite")
+    assert [junit.get(count) for count in ("tests", "failures", "errors")] == ["7", "2", "4"]
+    assert junit.find("testcase[@name='fail']/failure").text == "For a reason."
+    assert not len(junit.find("testcase[@name='good']"))
+
+
+@pytest.mark.parametrize(
+    ("titles", "status"),
+    [
+        (["good"], 0),
+        (["good", "odd"], 5),
+        (["odd", "slow"], 3),
+        (["inconclusive", "elsewhere"], 2),
+        (["inconclusive", "elsewhere", "fail"], 1),
+        (["fail", "bug"], 4),
+    ],
+)
+def test_the_exit_status_is_the_worst(models, run, titles, status):
+    models(*titles)
+    assert EXIT_STATUS[run(fail_on_findings=True).ending] == status
+
+
+def test_a_rerun_repeats_only_what_changed(models, run, tmp_path, monkeypatch):
+    models("a", "b")
+    assert rerun(run()) == ["a", "b"]
+    written = {path: path.read_bytes() for path in tmp_path.rglob("*.*")}
+    assert rerun(run()) == []
+    assert {path: path.read_bytes() for path in tmp_path.rglob("*.*")} == written
+
+    models("a", more='[model]\nkernel = "rbf(lengthscale=Gamma(2, 0.2))"')
+    assert rerun(run()) == ["a"]
+    models("a", more='[model]\nkernel = "rbf(lengthscale=Gamma(2, 0.2000001))"')
+    assert rerun(run()) == ["a"]
+    (tmp_path / "out/b/report.html").write_text("damaged")
+    assert rerun(run()) == ["b"]
+    (tmp_path / "data.csv").write_text("t,y\n1,6\n2,9\n")
+    assert rerun(run()) == ["a", "b"]
+    assert rerun(run(seed=1)) == ["a", "b"]
+    monkeypatch.setattr(resume, "_installed", lambda _: "99.0")
+    assert rerun(run(seed=1)) == ["a", "b"]
+
+
+def test_a_run_that_is_stopped_keeps_its_work_and_the_next_carries_on(models, run):
+    models("a", "b", "c")
+    done = []
+
+    def press_ctrl_c(outcome):
+        done.append(outcome.name)
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        run(progress=press_ctrl_c)
+    assert sorted(rerun(run()) + done) == ["a", "b", "c"]
+
+
+def test_a_users_files_are_never_replaced(models, run, tmp_path):
+    models("a", "b")
+    for path in (tmp_path / "out/a/report.html", tmp_path / "site/index.html"):
+        path.parent.mkdir(parents=True)
+        path.write_text("mine")
+    assert [outcome.ending for outcome in run().outcomes] == ["bad input", "pass"]
+    with pytest.raises(InputError, match=r"index\.html"):
+        run(out="site")
+    assert (tmp_path / "out/a/report.html").read_text() == "mine"
+    assert (tmp_path / "site/index.html").read_text() == "mine"
+
+
+def test_a_run_is_compared_with_the_one_that_it_replaces(models, run, tmp_path):
+    models("a")
+    with pytest.raises(InputError, match="holds no result"):
+        run(against=tmp_path / "out")
+    run()
+    assert run(against=tmp_path / "out").outcomes[0].moved == ()
+    (tmp_path / "data.csv").write_text("t,y\n1,6\n2,10\n")
+    models("new")
+    suite = run(against=tmp_path / "out")
+    assert [bool(outcome.moved) for outcome in suite.outcomes] == [True, False]
+    assert "Not compared, for want of a result in both runs: new." in suite.notes
+    assert "from 7 to 8" in (tmp_path / "out/index.html").read_text()
+
+
+def test_labels_stay_text_in_the_index_the_xml_and_the_names_of_folders(models, run, tmp_path):
+    models("a")
+    labels = ["<script>x</script>", "../../up", "a&b]]>\x1b[2J"]
+    (tmp_path / "data.csv").write_text("t,y,g\n" + "".join(f"1,2,{g}\n" for g in labels))
+    run(by="g")
+    assert "<script>x" not in (tmp_path / "out/index.html").read_text()
+    cases = ElementTree.parse(tmp_path / "out/junit.xml").iter("testcase")
+    assert {case.get("name") for case in cases} == {g.replace("\x1b", "\ufffd") for g in labels}
+    assert len(list(tmp_path.glob("out/*/report.html"))) == 3
