@@ -1,0 +1,91 @@
+"""Fit a Gaussian process twice, in closed form and with PyMC, and check that the two agree.
+
+Names that need NumPy are imported on first use, so that the command line starts at once.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from gpbayes.spec.errors import InputError
+from gpbayes.spec.kernels import (
+    constant,
+    group,
+    linear,
+    matern12,
+    matern32,
+    matern52,
+    periodic,
+    polynomial,
+    rational_quadratic,
+    rbf,
+    spline,
+)
+from gpbayes.spec.model import Model
+from gpbayes.spec.noise import varying
+from gpbayes.spec.priors import (
+    Exponential,
+    Gamma,
+    HalfCauchy,
+    HalfNormal,
+    HalfStudentT,
+    InverseGamma,
+    LogNormal,
+    OnVariance,
+    Uniform,
+)
+from gpbayes.spec.reading import ReadOptions
+
+if TYPE_CHECKING:
+    from gpbayes.api.check import check as check
+    from gpbayes.api.fit import fit as fit
+    from gpbayes.api.predictor import load as load
+    from gpbayes.api.results import CheckResult as CheckResult
+    from gpbayes.api.results import Fit as Fit
+
+_LAZY = {
+    "CheckResult": "results",
+    "Fit": "results",
+    "check": "check",
+    "fit": "fit",
+    "load": "predictor",
+}
+
+__all__ = [
+    "Exponential",
+    "Gamma",
+    "HalfCauchy",
+    "HalfNormal",
+    "HalfStudentT",
+    "InputError",
+    "InverseGamma",
+    "LogNormal",
+    "Model",
+    "OnVariance",
+    "ReadOptions",
+    "Uniform",
+    "constant",
+    "group",
+    "linear",
+    "matern12",
+    "matern32",
+    "matern52",
+    "periodic",
+    "polynomial",
+    "rational_quadratic",
+    "rbf",
+    "spline",
+    "varying",
+]
+__all__ += _LAZY
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("gpbayes")
+    if name not in _LAZY:
+        raise AttributeError(f"module 'gpbayes' has no attribute {name!r}")
+    return getattr(import_module(f"gpbayes.api.{_LAZY[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,6 +1,6 @@
 """Everything that one `check`, `fit` or `audit` produced."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import pandas as pd
@@ -41,8 +41,14 @@ class Run:
     asked: Rows | None  # The rows of --at, --until or --horizon.
     provenance: Provenance
     notes: tuple[str, ...] = ()  # Rows left out, jitter and the like.
+    left_out: dict[str, int] = field(default_factory=dict)  # Counts of rows, by reason.
     comparison: Comparison | None = None
     assessment: Assessment | None = None
+
+    @property
+    def predicted_over(self) -> int:
+        """How many of the draws predictions average over. Each costs a factorisation."""
+        return draws_to_predict_over(len(self.problem))
 
     @property
     def headline(self) -> str:
@@ -51,3 +57,8 @@ class Run:
         if not self.assessment or not (count := len(self.assessment.findings)):
             return said
         return f"{said} {count} finding{'s' if count > 1 else ''} about the model."
+
+
+def draws_to_predict_over(rows: int) -> int:
+    """A few hundred, and fewer on large tables, whose hyperparameters are better known."""
+    return min(400, max(32, 100_000 // rows))

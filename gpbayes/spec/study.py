@@ -1,9 +1,9 @@
 """A model together with its data and what to predict: all that a model file says."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from gpbayes.spec.errors import InputError
 from gpbayes.spec.model import Model
@@ -28,6 +28,12 @@ class Forecast:
         if not 0 < self.level < 1:
             raise InputError(f"level is a probability, such as 0.95, not {self.level:g}.")
 
+    def overridden(self, **given: Any) -> Self:
+        """Change some settings. Any new place to predict takes over from the old one."""
+        places = ("at", "until", "horizon")
+        cleared = dict.fromkeys(places) if given.keys() & places else {}
+        return replace(self, **cleared | given)
+
 
 @dataclass(frozen=True)
 class Study:
@@ -38,6 +44,8 @@ class Study:
     name: str = "fit"  # Of the run's folder.
     title: str = ""
     reading: ReadOptions = field(default_factory=ReadOptions)
+    sites: Data | None = None  # A table with a row for each site, such as its coordinates.
+    bin_width: float | str | None = None  # The rows are events, to be counted in bins of x.
     forecast: Forecast = field(default_factory=Forecast)
     solver: str = "auto"  # The closed form's.
     pymc_solver: str = "auto"

@@ -16,7 +16,7 @@ from gpbayes.tables import defaults
 from gpbayes.tables.arrays import Matrix, Vector
 from gpbayes.tables.encoding import Encoding, NoiseBasis, Rows, refuse_rows
 from gpbayes.tables.inputs import Input, LabelInput, NumberInput, TimeInput
-from gpbayes.tables.problem import JITTER, Problem, Role
+from gpbayes.tables.problem import JITTER, LATENT_JITTER, Problem, Role
 from gpbayes.tables.reading import Source, Table, read_table
 from gpbayes.tables.resolve import Resolver
 from gpbayes.tables.response import Response
@@ -200,7 +200,9 @@ def _linked(y: Vector, rows: Rows, likelihood: Likelihood) -> Vector:
 
 def _without_noise(problem: Problem, table: Table) -> Problem:
     """Rows with no error at all need jitter, and cannot repeat an input."""
-    if problem.likelihood is not Likelihood.GAUSSIAN or problem.parameter("noise").value != 0:
+    if problem.likelihood is not Likelihood.GAUSSIAN:
+        return replace(problem, jitter=LATENT_JITTER)
+    if problem.parameter("noise").value != 0:
         return problem
     exact = (
         problem

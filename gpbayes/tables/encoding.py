@@ -121,9 +121,9 @@ def refuse_rows(table: Table, column: str, wrong: Mask, fault: str) -> None:
 
 
 def _not_negative(table: Table, column: str | None) -> Vector | None:
-    if column is None or not table.has(column):
+    if column is None:
         return None
-    values = table.numbers(column)
+    values = table.numbers(column) if table.has(column) else np.full(len(table), np.nan)
     refuse_rows(table, column, values < 0, "cannot be negative")
     return values
 

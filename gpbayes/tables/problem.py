@@ -30,6 +30,9 @@ from gpbayes.tables.response import Response
 # The jitter of a model that has no noise. It keeps the condition number under 1e9 times the rows,
 # well inside double precision, and blurs the function by only 3e-5 of its amplitude.
 JITTER = 1e-9
+# Under a link, the prior of the latent values is factored with no noise beside it. This blurs a
+# log rate by 0.1% of its amplitude, far below what counts can show.
+LATENT_JITTER = 1e-6
 
 
 class Role(StrEnum):

@@ -36,3 +36,13 @@ class Response:
     def log_jacobian(self, z: Vector) -> Vector:
         """What to add to a log density of z = forward(y) to make it a log density of y."""
         return -z if self.transform else np.zeros_like(z)
+
+    def moments(self, mean: Vector, variance: Vector) -> tuple[Vector, Vector]:
+        """The mean and sd on the table's scale, taking z to be Normal with these moments.
+
+        Averaging exp(z) over hyperparameter draws instead would be ruled by the few widest draws.
+        """
+        if not self.transform:
+            return mean, np.sqrt(variance)
+        expected = np.exp(mean + variance / 2)
+        return expected - self.shift, expected * np.sqrt(np.expm1(variance))

@@ -1,0 +1,6 @@
+"""``python -m gpbayes``."""
+
+from gpbayes.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,135 @@
+"""A fitted model that predicts, whether it was just fitted or loaded from its folder."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from gpbayes.api.options import Running
+from gpbayes.api.predictions import prediction_table
+from gpbayes.api.totals import totals_table
+from gpbayes.closed_form import ClosedFormEngine
+from gpbayes.records.engine import Draws, Query
+from gpbayes.records.storage import read_fit
+from gpbayes.spec.errors import InputError
+from gpbayes.spec.reading import ReadOptions
+from gpbayes.spec.study import Data, Forecast
+from gpbayes.tables.arrays import Matrix
+from gpbayes.tables.derived import with_sites
+from gpbayes.tables.problem import Problem
+from gpbayes.tables.reading import Table, read_table
+from gpbayes.tables.targets import Targets
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+@dataclass(eq=False)
+class Predictor:
+    """The closed form of a problem, and the hyperparameters that it averages over."""
+
+    engine: ClosedFormEngine
+    draws: Draws
+    level: float
+
+    @property
+    def problem(self) -> Problem:
+        """The model with every default resolved, and its rows."""
+        return self.engine.problem
+
+    def predict(
+        self,
+        data: Data,
+        *,
+        level: float | None = None,
+        term: str | None = None,
+        sum_by: str | None = None,
+        sites: Data | None = None,
+        reading: ReadOptions | None = None,
+    ) -> pd.DataFrame:
+        """Predict at each row of a table, whose columns are matched by name.
+
+        Parameters
+        ----------
+        data
+            A DataFrame, or the path of a table.
+        level
+            Of the intervals; by default the fit's own.
+        term
+            One named term's component, without the mean, on the scale that is fitted.
+        sum_by
+            A column of `data`. Gives a total for each of its labels, from joint draws.
+        sites
+            A table with the coordinates of sites that were not fitted.
+        reading
+            How to read the file, where that is ambiguous.
+
+        Returns
+        -------
+        The input columns; `mean`, `sd`, `lower` and `upper` of the function; the same with ``obs_``
+        for a new observation; and `extrapolated`.
+        """
+        level = self.level if level is None else Forecast(level=level).level
+        table = self._read(data, reading, sites)
+        targets = Targets.read(self.problem, table)
+        with threadpool_limits(1):
+            if sum_by is None:
+                return prediction_table(self.problem, self.engine, self.draws, targets, level, term)
+            if term is not None:
+                raise InputError("Give either term or sum_by: totals are of the whole function.")
+            return totals_table(
+                self.engine, self.draws, _complete(targets, table), table, sum_by, level
+            )
+
+    def covariance(self, data: Data, *, term: str | None = None) -> Matrix:
+        """The covariance of the function between the rows of a table, on the scale that is fitted."""
+        return self.engine.covariance(self.draws, self._query(data, term))
+
+    def sample(
+        self, data: Data, count: int = 100, *, term: str | None = None, seed: int = 0
+    ) -> Matrix:
+        """Joint posterior draws of the function, (draw, row), on the scale that is fitted."""
+        return self.engine.joint_draws(self.draws, self._query(data, term), count, seed)
+
+    def sample_prior(
+        self, data: Data, count: int = 100, *, term: str | None = None, seed: int = 0
+    ) -> Matrix:
+        """Like `sample`, but before the data: each draw has hyperparameters from their priors."""
+        return self.engine.prior_draws(self._query(data, term), count, seed)
+
+    def _query(self, data: Data, term: str | None) -> Query:
+        table = self._read(data)
+        return Query(_complete(Targets.read(self.problem, table), table).rows, term)
+
+    def _read(
+        self, data: Data, reading: ReadOptions | None = None, sites: Data | None = None
+    ) -> Table:
+        names = self.problem.encoding.names
+        table = read_table(data, reading or ReadOptions(), names)
+        return table if sites is None else with_sites(table, read_table(sites, wanted=names), names)
+
+
+@dataclass(eq=False)
+class SavedFit(Predictor):
+    """A fit read back from ``fit.nc``."""
+
+    posterior: "xr.DataTree"
+
+
+def load(folder: str | os.PathLike[str], *, jobs: int | None = None) -> SavedFit:
+    """Open the folder that `Fit.save` or a command wrote. The table is not needed."""
+    stored = read_fit(Path(folder))
+    engine = ClosedFormEngine(stored.problem, solver=stored.solver, jobs=Running(jobs=jobs).cores)
+    return SavedFit(engine, stored.draws.thin(stored.predicted_over), stored.level, stored.tree)
+
+
+def _complete(targets: Targets, table: Table) -> Targets:
+    if not targets.complete.all():
+        row = table.where(int(targets.complete.argmin()))
+        raise InputError(
+            f"{table.name}, {row} lacks an input, and joint predictions need every row."
+        )
+    return targets

@@ -1,0 +1,143 @@
+"""What `fit` and `check` return."""
+
+import os
+from functools import cached_property
+from html import escape
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from gpbayes.api.predictor import Predictor
+from gpbayes.closed_form import ClosedFormEngine
+from gpbayes.records.assessment import Finding
+from gpbayes.records.comparison import Check, Comparison, Status
+from gpbayes.records.engine import Engine
+from gpbayes.records.folder import Content, write_folder
+from gpbayes.records.result import to_result
+from gpbayes.records.run import Run
+from gpbayes.records.storage import FIT, to_bytes, to_tree
+from gpbayes.tables.reading import write_csv
+
+if TYPE_CHECKING:
+    import xarray as xr
+    from matplotlib.figure import Figure
+
+    from gpbayes.records.views import Views
+
+REPORT, PREDICTIONS = "report.html", "predictions.csv"
+RUN_FILES = (REPORT, PREDICTIONS, FIT)
+
+
+class Fit(Predictor):
+    """A fitted model: its predictions, posterior, findings and report."""
+
+    def __init__(self, run: Run, engine: ClosedFormEngine) -> None:
+        super().__init__(engine, run.draws.thin(run.predicted_over), run.level)
+        self.run = run
+        self._others: dict[str, Engine] = {}
+
+    @property
+    def predictions(self) -> pd.DataFrame:
+        """At the table's rows, and then at any that were asked for."""
+        return self.run.predictions
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        """What is wrong with the model itself."""
+        return self.run.assessment.findings if self.run.assessment else ()
+
+    @cached_property
+    def posterior(self) -> "xr.DataTree":
+        """The hyperparameters' draws as ArviZ's DataTree; one draw for "map" and "ml"."""
+        return to_tree(self.run)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The contents of ``result.json``."""
+        return to_result(self.run)
+
+    def loo(self) -> Any:
+        """Leave-one-out scores, as ``arviz.compare`` takes them."""
+        from gpbayes.api.compare import elpd_data
+
+        return elpd_data(self.run)
+
+    def plot(self) -> "Figure":
+        """Draw the data and the fit."""
+        from gpbayes import report
+
+        return report.draw(report.fit_figure(self.run, self._views))
+
+    def to_html(self) -> str:
+        """The report, as one self-contained page."""
+        from gpbayes import report
+
+        return report.render(report.run_page(self.run, self._views))
+
+    def files(self) -> dict[str, Content]:
+        """The files that stand beside ``result.json``."""
+        return {
+            REPORT: self.to_html(),
+            PREDICTIONS: lambda path: write_csv(self.predictions, path),
+            FIT: to_bytes(self.posterior),
+        }
+
+    def save(self, folder: str | os.PathLike[str]) -> Path:
+        """Write the run's folder. A different earlier result there is kept in ``previous/``."""
+        return write_folder(Path(folder), self.to_dict(), self.files())
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {self.run.title}. {self.run.headline}>"
+
+    def _repr_html_(self) -> str:
+        # A frame keeps the report's styles out of the notebook's.
+        return (
+            f'<iframe title="{escape(self.run.title)}" sandbox srcdoc="{escape(self.to_html())}" '
+            'style="width:100%;height:40rem;border:0"></iframe>'
+        )
+
+    @cached_property
+    def _views(self) -> "Views":
+        from gpbayes.api.views import look
+
+        with threadpool_limits(1):
+            return look(self.run, self.engine, self._others)
+
+
+class CheckResult(Fit):
+    """A fit that was cross-checked against another engine."""
+
+    def __init__(self, run: Run, engine: ClosedFormEngine, other: Engine) -> None:
+        super().__init__(run, engine)
+        assert run.comparison is not None
+        self.comparison: Comparison = run.comparison
+        self.other = other
+        self._others = {other.name: other}
+
+    @property
+    def verdict(self) -> Status:
+        """Equal to "pass", "fail" or "inconclusive"."""
+        return self.comparison.verdict
+
+    @property
+    def checks(self) -> tuple[Check, ...]:
+        """Every measurement behind the verdict, with its limit."""
+        return self.comparison.checks
+
+    @property
+    def pymc_model(self) -> Any:
+        """The `pm.Model`, to inspect, extend or sample."""
+        return self._pymc.model
+
+    @property
+    def pymc_posterior(self) -> "xr.DataTree | None":
+        """PyMC's chains as ArviZ's DataTree; None if the check stopped before sampling."""
+        draws = self.run.fits[self._pymc.name].draws
+        return self._pymc.datatree(draws) if draws else None
+
+    @property
+    def _pymc(self) -> Any:
+        if self.other.name != "pymc":
+            raise AttributeError(f"This result checks {self.other.name}, not PyMC.")
+        return self.other

@@ -1,0 +1,127 @@
+"""The steps that `fit`, `check` and `audit` share: start the closed form, and finish a run."""
+
+from dataclasses import replace
+from importlib.metadata import version
+from platform import python_version
+
+import numpy as np
+
+from gpbayes.api.options import Running
+from gpbayes.api.predictions import prediction_table
+from gpbayes.api.prepare import Prepared
+from gpbayes.assess import assess
+from gpbayes.closed_form import ClosedFormEngine
+from gpbayes.records.comparison import Comparison, EngineFit
+from gpbayes.records.engine import Draws
+from gpbayes.records.run import Method, Provenance, Run, draws_to_predict_over
+from gpbayes.spec.terms import flatten
+from gpbayes.tables.problem import JITTER
+
+STORED_DRAWS = 4_000
+LIBRARIES = ("gpbayes", "numpy", "scipy", "numba", "pandas", "arviz")
+PYMC_LIBRARIES = ("pymc", "pytensor", "nutpie")
+
+
+def closed_form(prepared: Prepared, running: Running) -> ClosedFormEngine:
+    """The closed-form engine. Its `problem` is the one that any other engine must be given."""
+    problem, solver = prepared.problem, prepared.study.solver
+    engine = ClosedFormEngine(problem, solver=solver, jobs=running.cores)
+    if not problem.jitter and engine.needs_jitter(running.seed):
+        return ClosedFormEngine(replace(problem, jitter=JITTER), solver=solver, jobs=running.cores)
+    return engine
+
+
+def finish(
+    prepared: Prepared,
+    running: Running,
+    engine: ClosedFormEngine,
+    fits: dict[str, EngineFit],
+    method: Method = "bayes",
+    comparison: Comparison | None = None,
+    predicted_by: str = "closed_form",
+) -> Run:
+    """Predict from the fit of `predicted_by`, assess the model, and gather the record."""
+    study, problem, level = prepared.study, engine.problem, prepared.study.forecast.level
+    draws = _stored(fits[predicted_by], method, running.seed)
+    running.progress("Predicting")
+    thinned = draws.thin(draws_to_predict_over(len(problem)))
+    predictions = prediction_table(problem, engine, thinned, prepared.targets, level)
+    running.progress("Assessing the model")
+    assessment = assess(
+        study.model,
+        prepared.table,
+        engine,
+        fits["closed_form"],
+        draws,
+        asked=prepared.asked,
+        later=prepared.later,
+        level=level,
+        seed=running.seed,
+    )
+    libraries = LIBRARIES + (PYMC_LIBRARIES if "pymc" in fits else ())
+    versions = {"python": python_version(), **{name: version(name) for name in libraries}}
+    table = prepared.table
+    return Run(
+        title=study.title or f"{problem.response.name} in {table.name}",
+        formula=str(study.model.kernel),
+        problem=problem,
+        method=method,
+        level=level,
+        fits=fits,
+        draws=draws,
+        predicted_by=predicted_by,
+        predictions=predictions,
+        asked=prepared.asked,
+        provenance=Provenance(running.seed, table.name, table.digest, versions, running.command),
+        notes=_notes(prepared, engine, fits["closed_form"], checked=comparison is not None),
+        left_out=prepared.left_out,
+        comparison=comparison,
+        assessment=assessment,
+    )
+
+
+def _stored(fit: EngineFit, method: Method, seed: int) -> Draws:
+    """Equally weighted draws in random order, so that any stretch of them is a fair sample."""
+    if fit.draws is None:
+        optimum = fit.ml if method == "ml" else fit.map
+        assert optimum is not None
+        return Draws.point(optimum.values)
+    draws = fit.draws.thin(STORED_DRAWS)
+    order = np.random.default_rng(seed).permutation(len(draws.flat))
+    stats = {name: stat[:, order] for name, stat in draws.stats.items()}
+    return replace(draws, values=draws.values[:, order], stats=stats)
+
+
+def _notes(
+    prepared: Prepared, engine: ClosedFormEngine, fit: EngineFit, checked: bool
+) -> tuple[str, ...]:
+    """What a reader should know about the run that is neither a check nor a finding."""
+    problem, left_out, model = engine.problem, prepared.left_out, prepared.study.model
+    notes = []
+    if count := left_out["missing_y"]:
+        notes.append(f"Rows with no {problem.response.name}, predicted but not fitted: {count:,}.")
+    if count := left_out["missing_input"]:
+        notes.append(f"Rows with a missing input, left out: {count:,}.")
+    leaves = [leaf for term in flatten(model.kernel, model.x) for leaf in term.leaves]
+    used = {prepared.table.find(name) for leaf in leaves for name in leaf.kernel.columns}
+    notes += [
+        f"No kernel uses the input {name}." for name in problem.encoding.names if name not in used
+    ]
+    if problem.jitter > prepared.problem.jitter:
+        notes.append(
+            f"The data have almost no noise, so a jitter of {problem.jitter:g} times the "
+            "kernel's variance keeps the covariance invertible."
+        )
+    if checked:  # The verdict speaks for approximations and convergence.
+        return tuple(notes)
+    if fit.approximation:
+        notes.append(
+            f"The fit uses an approximation ({fit.approximation.name}: {fit.approximation.detail}). "
+            "Its error in this run is unmeasured; gpbayes check measures it."
+        )
+    if fit.draws and fit.draws.note:
+        notes.append(fit.draws.note)
+    for name, optimum in (("Maximum likelihood", fit.ml), ("The MAP estimate", fit.map)):
+        if optimum and not optimum.converged:
+            notes.append(f"{name} did not converge: {optimum.message}")
+    return tuple(notes)

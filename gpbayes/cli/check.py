@@ -1,0 +1,70 @@
+"""``gpbayes check``."""
+
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gpbayes.cli.options import (
+    MODEL,
+    FailOnFindings,
+    Jobs,
+    ModelOptions,
+    Out,
+    Scheduler,
+    Seed,
+    TimeLimit,
+    taking,
+)
+
+
+@taking(MODEL)
+def check(
+    subjects: Annotated[
+        list[Path],
+        typer.Argument(metavar="MODEL.toml...|FOLDER|TABLE", help="Model files, or one table."),
+    ],
+    options: ModelOptions,
+    out: Out = None,
+    seed: Seed = 0,
+    jobs: Jobs = None,
+    fail_on_findings: FailOnFindings = False,
+    by: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Check one model for each group of rows.")
+    ] = None,
+    against: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Report what moved since this earlier run.")
+    ] = None,
+    scheduler: Scheduler = None,
+    time_limit: TimeLimit = None,
+) -> None:
+    """Fit in both engines, compare them and write a report."""
+    from gpbayes.spec.model_file import read_study
+
+    load = partial(read_study, options=options)
+    as_suite = any(option is not None for option in (by, against, scheduler, time_limit))
+    if as_suite or len(subjects) > 1 or subjects[0].is_dir():
+        from gpbayes.cli.suite import check_suite
+
+        raise typer.Exit(
+            check_suite(
+                subjects,
+                load,
+                out=out,
+                seed=seed,
+                jobs=jobs,
+                by=by,
+                against=against,
+                scheduler=scheduler,
+                time_limit=time_limit,
+                fail_on_findings=fail_on_findings,
+            )
+        )
+    study = load(subjects[0])
+    from gpbayes.api.check import check_study
+    from gpbayes.cli.run import run_and_exit
+
+    run_and_exit(
+        check_study, study, out=out, seed=seed, jobs=jobs, fail_on_findings=fail_on_findings
+    )

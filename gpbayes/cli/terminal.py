@@ -1,0 +1,49 @@
+"""Words and progress in the terminal. Users' text is never read as markup or control codes."""
+
+import shlex
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import typer
+
+COLOURS = {"pass": "green", "fail": "red", "inconclusive": "yellow"}
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, which could otherwise rewrite the screen."""
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+
+
+def say(text: str = "", verdict: str | None = None) -> None:
+    """Print a line, led by a verdict if there is one."""
+    lead = (
+        typer.style(f"{verdict.upper()}  ", fg=COLOURS.get(verdict), bold=True) if verdict else ""
+    )
+    encoding = sys.stdout.encoding or "utf-8"
+    typer.echo(lead + printable(text).encode(encoding, "replace").decode(encoding))
+
+
+def complain(text: str) -> None:
+    """Print an error."""
+    typer.echo(typer.style("Error: ", fg="red", bold=True) + printable(text), err=True)
+
+
+def command_line() -> str:
+    """The command that is running, ready to paste."""
+    return shlex.join(["gpbayes", *sys.argv[1:]])
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str], None]]:
+    """Give a function that shows the current stage, and shows nothing when output is piped."""
+    if not (sys.stdout.isatty() and sys.stderr.isatty()):
+        yield lambda stage: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+    columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True) as display:
+        task = display.add_task("Starting")
+        yield lambda stage: display.update(task, description=printable(stage))

@@ -1,0 +1,81 @@
+"""``result.json``: a run's figures, for programs to read."""
+
+from dataclasses import asdict
+from typing import Any
+
+from gpbayes.records.comparison import EngineFit
+from gpbayes.records.engine import Optimum
+from gpbayes.records.run import Run
+from gpbayes.records.summary import summarise
+from gpbayes.tables.problem import Problem
+
+
+def to_result(run: Run) -> dict[str, Any]:
+    """The parts that the run computed, as plain data."""
+    problem = run.problem
+    result: dict[str, Any] = {"title": run.title, "headline": run.headline, "rows": len(problem)}
+    if comparison := run.comparison:
+        result |= {
+            "verdict": comparison.verdict,
+            "reasons": comparison.reasons,
+            "scope": "full" if comparison.rows_checked == len(problem) else "subset",
+            "rows_checked": comparison.rows_checked,
+            "levels": comparison.levels,
+            "checks": [asdict(check) for check in comparison.checks],
+        }
+    findings = run.assessment.findings if run.assessment else ()
+    return result | {
+        "findings": [
+            {"name": f.name, "message": f.message, "remedy": f.remedy, "paste": f.paste}
+            for f in findings
+        ],
+        "engines": {name: _engine(problem, fit) for name, fit in run.fits.items()},
+        "method": run.method,
+        "predicted_by": run.predicted_by,
+        "level": run.level,
+        "model": {
+            "x": problem.encoding.names,
+            "y": problem.response.name,
+            "kernel": run.formula,
+            "likelihood": problem.likelihood,
+            "transform": problem.response.transform,
+            "mean": problem.mean,
+            "jitter": problem.jitter,
+            "priors": {p.name: str(p.prior) for p in problem.free},
+            "fixed": {p.name: p.value for p in problem.parameters if p.prior is None},
+            "units": {p.name: p.unit for p in problem.parameters if p.unit},
+        },
+        "assessment": run.assessment.scores if run.assessment else {},
+        "rows_left_out": run.left_out,
+        "notes": run.notes,
+        "provenance": asdict(run.provenance),
+    }
+
+
+def _engine(problem: Problem, fit: EngineFit) -> dict[str, Any]:
+    parts: dict[str, Any] = {"solver": fit.solver}
+    if fit.approximation:
+        parts["approximation"] = asdict(fit.approximation)
+    for name, optimum in (("ml", fit.ml), ("map", fit.map)):
+        if optimum:
+            parts[name] = _optimum(problem, optimum)
+    if draws := fit.draws:
+        summaries = summarise(draws, problem.names)
+        parts["posterior"] = {name: asdict(summary) for name, summary in summaries.items()}
+        parts["sampling"] = {
+            "method": draws.method,
+            "draws": len(draws.flat),
+            "k_hat": draws.k_hat,
+            "log_evidence": draws.log_evidence,
+            "note": draws.note,
+        }
+    return parts
+
+
+def _optimum(problem: Problem, optimum: Optimum) -> dict[str, Any]:
+    return {
+        "log_marginal_likelihood": optimum.log_likelihood,
+        "parameters": problem.named(optimum.values),
+        "converged": optimum.converged,
+        "on_boundary": optimum.on_boundary,
+    }

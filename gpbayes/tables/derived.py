@@ -1,0 +1,80 @@
+"""Tables made from other tables: rows joined to their sites, and events counted in bins."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from gpbayes.spec.errors import InputError, listed
+from gpbayes.spec.model import Model
+from gpbayes.tables.future import length_along
+from gpbayes.tables.inputs import NumberInput, TimeInput
+from gpbayes.tables.reading import Table, read_table
+
+MOST_BINS = 100_000
+
+
+def with_sites(table: Table, sites: Table, wanted: Sequence[str]) -> Table:
+    """Add the `wanted` columns that only `sites` has, matching rows by the column they share."""
+    added = [name for name in wanted if not table.has(name) and sites.has(name)]
+    if not added:
+        return table
+    shared = [name for name in sites.columns if name and table.has(name)]
+    keys = [name for name in shared if name in map(sites.find, filter(sites.has, wanted))] or shared
+    if len(keys) != 1:
+        raise InputError(
+            f"{table.name} and {sites.name} must share one column, which names the site. "
+            f"They share {listed(keys) or 'none'}."
+        )
+    (key,) = keys
+    known = pd.DataFrame({name: sites.numbers(name) for name in added}, index=sites.labels(key))
+    distinct = (
+        ~known.reset_index(allow_duplicates=True).duplicated().to_numpy() & known.index.notna()
+    )
+    if (moved := known.index.duplicated() & distinct).any():
+        site = known.index[moved.argmax()]
+        raise InputError(
+            f'{sites.name}, {sites.where(int(moved.argmax()))}: {key} "{site}" has other values of '
+            f"{listed(added)} in {sites.where(int((known.index == site).argmax()))}. "
+            "A site has one position."
+        )
+    labels = pd.Index(table.labels(key))
+    if (unknown := labels.notna() & ~labels.isin(known.index)).any():
+        raise InputError(
+            f'{table.name}, {table.where(int(unknown.argmax()))}: {key} "{labels[unknown.argmax()]}" '
+            f"is not in {sites.name}, so its {listed(added)} cannot be looked up."
+        )
+    frame = table.frame.copy()
+    for name, values in known[distinct].reindex(labels).items():
+        frame.insert(frame.shape[1], name, values.to_numpy(), allow_duplicates=True)
+    return replace(table, columns=(*table.columns, *added), frame=frame, habits=None)
+
+
+def binned(events: Table, model: Model, width: float | str) -> Table:
+    """Count events in equal bins from the first to the last.
+
+    The bins are stretched a little so that a whole number fits and none is partly observed. Their
+    exposure is their length in units of `width`, so the fitted rate is events per `width`.
+    """
+    if len(model.x) != 1:
+        raise InputError("bin_width needs one x: the column of event times.")
+    name = events.find(model.x[0])
+    dated = events.is_time(name)
+    column = TimeInput.learn(events, name, model.time_unit) if dated else NumberInput(name)
+    length = length_along(column, width, model.time_unit, "bin_width")
+    times = column.encode(events)
+    if np.isnan(times).any():
+        raise InputError(
+            f'{events.name}, {events.where(int(np.isnan(times).argmax()))}: the event has no "{name}".'
+        )
+    bins = round(np.ptp(times) / length) if len(times) else 0
+    if not 2 <= bins <= MOST_BINS:
+        raise InputError(f"That bin_width gives {bins:,} bins. It must give 2 to {MOST_BINS:,}.")
+    counts, edges = np.histogram(times, bins)
+    columns = {
+        name: column.decode((edges[:-1] + edges[1:]) / 2),
+        model.y: counts,
+        str(model.exposure): np.full(bins, np.ptp(times) / bins / length),
+    }
+    return replace(read_table(columns), name=events.name)

@@ -1,0 +1,136 @@
+"""Recognise rows that follow several sites through time, and fill in their grid."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from gpbayes.spec.errors import InputError
+from gpbayes.spec.kernels import Kind
+from gpbayes.tables.arrays import Indices, Matrix, Vector
+from gpbayes.tables.encoding import Rows
+from gpbayes.tables.inputs import LabelInput, TimeInput
+from gpbayes.tables.problem import Problem
+from gpbayes.tables.reading import Table
+
+SPARSEST = 0.25  # With fewer of the cells filled, the rows are scattered points, not a grid.
+OFF_GRID = 1e-6  # In steps: more than rounding error, less than any real irregularity.
+
+
+@dataclass(frozen=True)
+class Panel:
+    """Sites × times. A site is one combination of all the inputs but time."""
+
+    problem: Problem
+    time: int  # The position of time among the inputs.
+    site: Indices  # Of each row, numbered in order of appearance.
+
+    @classmethod
+    def along(cls, problem: Problem, time: int) -> Self:
+        """Take one input as time, whether or not the rows fill a grid."""
+        inputs = problem.rows.x[:, : len(problem.encoding.inputs)].copy()
+        inputs[:, time] = 0
+        return cls(problem, time, _numbered(inputs))
+
+    @classmethod
+    def find(cls, problem: Problem) -> Self | None:
+        """The panel of a kernel of the form space × time, if the rows roughly fill its grid."""
+        inputs = problem.encoding.inputs
+        products = [
+            t.factors for t in problem.terms if len({f.columns for f in t.factors} - {()}) > 1
+        ]
+        alone = [f for factors in products for f in factors if len(f.columns) == 1]
+        candidates = [
+            (
+                isinstance(inputs[column], TimeInput),
+                factor.kind is Kind.PERIODIC,
+                len(set(x)),
+                column,
+            )
+            for factor in alone
+            if (column := factor.columns[0]) in problem.encoding.continuous
+            for x in [problem.rows.x[:, column].tolist()]
+        ]
+        if not candidates:
+            return None
+        *_, times, time = max(candidates)
+        panel = cls.along(problem, time)
+        sites = len(panel.first_rows)
+        is_grid = len(problem) >= max(SPARSEST * sites * times, sites + 1)
+        return panel if sites > 1 and is_grid else None
+
+    @property
+    def first_rows(self) -> Indices:
+        """The first row of each site."""
+        return np.unique(self.site, return_index=True)[1]
+
+    @property
+    def times(self) -> Vector:
+        """The distinct times, and any that a regular series skips at every site."""
+        seen = np.unique(self.problem.rows.x[:, self.time])
+        if len(seen) < 2:
+            return seen
+        steps = (seen - seen[0]) / np.diff(seen).min()
+        whole = np.round(steps)
+        if abs(steps - whole).max() > OFF_GRID or len(seen) < SPARSEST * whole[-1]:
+            return seen
+        return np.interp(np.arange(whole[-1] + 1), whole, seen)
+
+    @property
+    def label(self) -> int | None:
+        """The input whose labels name the sites: no two rows share its label and a time."""
+        x = self.problem.rows.x
+        for column, each in enumerate(self.problem.encoding.inputs):
+            if (
+                isinstance(each, LabelInput)
+                and _numbered(x[:, [column, self.time]]).max() == len(x) - 1
+            ):
+                return column
+        return None
+
+    def at(self, times: Vector) -> Rows:
+        """Every site at each of `times`, site by site. Only a constant exposure carries over."""
+        rows = self.problem.rows
+        x = np.repeat(rows.x[self.first_rows], len(times), axis=0)
+        x[:, self.time] = np.tile(times, len(self.first_rows))
+        exposure = None
+        if rows.exposure is not None:
+            by_site = pd.Series(rows.exposure).groupby(self.site)
+            exposure = np.repeat(by_site.min().where(by_site.min() == by_site.max()), len(times))
+            exposure = np.asarray(exposure)
+        return self.problem.encoding.rows(x, exposure=exposure)
+
+    def absent(self, present: Rows) -> Rows:
+        """The cells of the grid that are not among `present`."""
+        grid, width = self.at(self.times), len(self.problem.encoding.inputs)
+        x = np.vstack([present.x[:, :width], grid.x[:, :width]])
+        step = np.diff(self.times).min() if len(self.times) > 1 else 1.0
+        x[:, self.time] = np.round((x[:, self.time] - self.times[0]) / step, 5)
+        return grid.take(~pd.DataFrame(x).duplicated().to_numpy()[len(present) :])
+
+    def refuse_moving_sites(self, table: Table) -> None:
+        """A named site has one position."""
+        if (label := self.label) is None:
+            return
+        x, encoding = self.problem.rows.x, self.problem.encoding
+        first = np.unique(x[:, label], return_index=True, return_inverse=True)
+        earlier = first[1][first[2]]
+        for column in set(encoding.continuous) - {self.time}:
+            if (moved := x[:, column] != x[earlier, column]).any():
+                row = int(moved.argmax())
+                here, there = (
+                    table.where(int(self.problem.positions[i])) for i in (row, earlier[row])
+                )
+                site = encoding.inputs[label].decode(x[[row], label])[0]
+                raise InputError(
+                    f'{table.name}, {here}: {encoding.names[label]} "{site}" has '
+                    f"{encoding.names[column]} {x[row, column]:.10g}, but "
+                    f"{x[earlier[row], column]:.10g} in {there}. A site has one position."
+                )
+
+
+def _numbered(x: Matrix) -> Indices:
+    """The same number for equal rows, counting from 0 in order of appearance."""
+    frame = pd.DataFrame(x)
+    return np.asarray(frame.groupby(list(frame), sort=False).ngroup())

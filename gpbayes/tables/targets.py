@@ -1,0 +1,92 @@
+"""Rows to predict at, both as the engines need them and as the user wrote them."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from gpbayes.spec.errors import InputError
+from gpbayes.tables.arrays import Mask
+from gpbayes.tables.derived import with_sites
+from gpbayes.tables.encoding import Rows
+from gpbayes.tables.future import refuse_too_many
+from gpbayes.tables.inputs import Input, LabelInput, TimeInput
+from gpbayes.tables.panel import Panel
+from gpbayes.tables.problem import Problem
+from gpbayes.tables.reading import Table, read_table
+
+EDGE = 1e-9  # A row this share of the range beyond the data is at its edge, but for rounding.
+
+
+@dataclass(frozen=True)
+class Targets:
+    """The same rows twice: encoded, and as a prediction table shows them."""
+
+    rows: Rows
+    inputs: pd.DataFrame
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @classmethod
+    def read(cls, problem: Problem, table: Table) -> Self:
+        """Every row of a table. A site that was fitted need not bring its coordinates again."""
+        refuse_too_many(len(table))
+        encoding = problem.encoding
+        lacking = not all(map(table.has, encoding.names))
+        if lacking and (panel := Panel.find(problem)) and panel.label is not None:
+            sites = cls.made(problem, problem.rows.take(panel.first_rows)).inputs
+            sites = sites.drop(columns=encoding.names[panel.time])
+            if table.has(encoding.names[panel.label]):
+                table = with_sites(
+                    table, replace(read_table(sites), name="the fitted data"), encoding.names
+                )
+        rows = encoding.encode(table)
+        return cls(rows, pd.DataFrame({each.name: _cells(each, table) for each in encoding.inputs}))
+
+    @classmethod
+    def made(cls, problem: Problem, rows: Rows) -> Self:
+        """Rows that no table holds, such as those of a forecast."""
+        inputs = enumerate(problem.encoding.inputs)
+        return cls(
+            rows, pd.DataFrame({e.name: _zoned(e, e.decode(rows.x[:, i])) for i, e in inputs})
+        )
+
+    @property
+    def complete(self) -> Mask:
+        """The rows that have every input; the others cannot be predicted."""
+        return np.asarray(~np.isnan(self.rows.x).any(axis=1))
+
+    def extrapolated(self, problem: Problem) -> Mask:
+        """The rows beyond the fitted range of some input, or with a label that was not fitted."""
+        beyond = np.zeros(len(self), dtype=bool)
+        for column, each in enumerate(problem.encoding.inputs):
+            x, fitted = self.rows.x[:, column], problem.rows.x[:, column]
+            if isinstance(each, LabelInput):
+                beyond |= ~np.isin(x, fitted)
+            else:
+                edge = EDGE * np.ptp(fitted)
+                beyond |= (x < fitted.min() - edge) | (x > fitted.max() + edge)
+        return beyond & self.complete
+
+
+def _cells(column: Input, table: Table) -> Any:
+    if isinstance(column, LabelInput):
+        return table.labels(column.name)
+    if not isinstance(column, TimeInput):
+        return table.numbers(column.name)
+    times = table.times(column.name)
+    if not np.isnat(times).all() and bool(table.zone(column.name)) != bool(column.zone):
+        fitted, here = ("had a", "has none") if column.zone else ("had no", "has one")
+        raise InputError(
+            f'"{column.name}" {fitted} time zone when it was fitted, and in {table.name} it {here}. '
+            "Write both the same way, so that they mean the same moments."
+        )
+    return _zoned(column, times)
+
+
+def _zoned(column: Input, values: Any) -> Any:
+    if isinstance(column, TimeInput) and column.zone:
+        return pd.DatetimeIndex(values, tz="UTC").tz_convert(column.zone)
+    return values
