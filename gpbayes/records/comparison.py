@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from gpbayes.records.engine import Approximation, Draws, Optimum
+from gpbayes.records.engine import Approximation, Draws, Optimum, Values
+from gpbayes.tables.arrays import Vector
+from gpbayes.tables.encoding import Rows
 
 
 class Status(StrEnum):
@@ -24,9 +26,37 @@ class Level(StrEnum):
     SAMPLING = "sampling"
 
 
+class Quantity(StrEnum):
+    """What `Engine.evaluate` and `Engine.predict` return, number by number."""
+
+    LOG_LIKELIHOOD = "log_marginal_likelihood"
+    LOG_PRIOR = "log_prior"
+    GRADIENT = "gradient"
+    MEAN = "predictive_mean"
+    VARIANCE = "predictive_variance"
+    OBSERVATION_MEAN = "observation_mean"
+    OBSERVATION_VARIANCE = "observation_variance"
+
+
+@dataclass(frozen=True, eq=False)
+class Restrictions:
+    """What an outside engine cannot do with the methods it has: its attribute `restrictions`.
+
+    They are declared before the run, so that a NaN is never mistaken for a missing ability.
+    """
+
+    lacks: frozenset[Quantity] = frozenset()  # Whatever it returns for these is ignored.
+    fixed_draws: bool = False  # `sample` returns the same draws whatever it is asked.
+    values: Values | None = None  # It evaluates and predicts at these hyperparameters only.
+    rows: Rows | None = None  # It predicts at these rows only.
+    # How far its predictive means and sds were rounded in a file: one number, or one for each row.
+    mean_rounding: float | Vector = 0.0
+    sd_rounding: float | Vector = 0.0
+
+
 @dataclass(frozen=True)
 class Check:
-    """One measurement and its limit."""
+    """One measurement and its limit. The value is NaN where it could not be measured."""
 
     level: Level
     name: str
@@ -55,6 +85,6 @@ class Comparison:
     headline: str  # One sentence: "The implementations agree."
     reasons: tuple[str, ...]  # Why, the most useful first.
     checks: tuple[Check, ...]
-    levels: tuple[Level, ...]  # Those that were planned.
+    levels: tuple[Level, ...]  # Those that were planned; after a failure some may have no checks.
     rows_checked: int
     fits: dict[str, EngineFit]  # By engine, the reference first, on the rows checked.

@@ -1,0 +1,144 @@
+"""An engine as the comparison sees it: what it can do, and every call to it guarded."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from gpbayes.records.comparison import EngineFit, Quantity, Restrictions
+from gpbayes.records.engine import (
+    Approximation,
+    Densities,
+    Draws,
+    Optimum,
+    Prediction,
+    Query,
+    Values,
+)
+from gpbayes.spec.errors import InputError
+from gpbayes.tables.arrays import Vector
+from gpbayes.tables.encoding import Rows
+from gpbayes.tables.problem import Problem
+
+DENSITIES = (Quantity.LOG_LIKELIHOOD, Quantity.LOG_PRIOR, Quantity.GRADIENT)
+PREDICTIONS = tuple(quantity for quantity in Quantity if quantity not in DENSITIES)
+
+
+class EngineError(Exception):
+    """An engine raised, or returned something unusable. The message names it and the method."""
+
+
+@dataclass
+class Participant:
+    """One side of a comparison. It keeps its latest optimum and draws."""
+
+    problem: Problem
+    engine: Any  # Any subset of `Engine`.
+    name: str
+    optimum: Optimum | None = None
+    draws: Draws | None = None
+
+    @property
+    def restrictions(self) -> Restrictions:
+        """What the engine declares that it cannot do."""
+        return getattr(self.engine, "restrictions", None) or Restrictions()
+
+    @property
+    def approximation(self) -> Approximation | None:
+        """How the engine departs from the exact model, if it does."""
+        return getattr(self.engine, "approximation", None)
+
+    @property
+    def quantities(self) -> frozenset[Quantity]:
+        """What the engine can compute at given hyperparameters."""
+        densities = DENSITIES if self.can("evaluate") else ()
+        predictions = PREDICTIONS if self.can("predict") else ()
+        return frozenset(densities + predictions) - self.restrictions.lacks
+
+    @property
+    def fit(self) -> EngineFit:
+        """What the engine has computed so far."""
+        solver = getattr(self.engine, "solver", "unknown")
+        return EngineFit(solver, self.approximation, map=self.optimum, draws=self.draws)
+
+    def can(self, method: str) -> bool:
+        """Whether the engine has a method."""
+        return callable(getattr(self.engine, method, None))
+
+    def evaluate(self, values: Values) -> Densities:
+        """See `Engine.evaluate`."""
+        with self._guard("evaluate"):
+            densities: Densities = self.engine.evaluate(values.copy())
+            if Quantity.GRADIENT in self.quantities:
+                _expect("a gradient", densities.gradient, values.shape)
+            return densities
+
+    def joint_log_density(self, values: Values, latent: Vector) -> float:
+        """Under a link: log p(y | f) + log p(f | values)."""
+        with self._guard("joint_log_density"):
+            return float(self.engine.joint_log_density(values.copy(), latent.copy()))
+
+    def optimise(self, seed: int) -> Optimum:
+        """Find the mode, with twin terms in their declared order, and keep it."""
+        with self._guard("optimise"):
+            found: Optimum = self.engine.optimise(seed)
+            _expect("a mode", found.values, (len(self.problem.free),))
+            if not np.isfinite(found.values).all():
+                raise ValueError("it returned a mode that is not finite")
+            self.optimum = replace(found, values=self.problem.ordered(found.values))
+            return self.optimum
+
+    def sample(self, ess: int, seed: int) -> Draws:
+        """Draw hyperparameters, with twin terms in their declared order, and keep them."""
+        with self._guard("sample"):
+            draws: Draws = self.engine.sample(ess, seed)
+            _expect("draws", draws.values, (*np.shape(draws.values)[:2], len(self.problem.free)))
+            for parameter, column in zip(self.problem.free, draws.flat.T, strict=True):
+                if not np.isfinite(column).all():
+                    raise ValueError(f"some draws of {parameter.name} are not finite")
+                if parameter.positive and column.min() <= 0:
+                    raise ValueError(f"some draws of {parameter.name} are not positive")
+            if not np.isfinite(draws.weights).all():
+                raise ValueError("the weights of its draws are not finite")
+            self.draws = replace(draws, values=self.problem.ordered(draws.values))
+            return self.draws
+
+    def predict(self, draws: Draws, rows: Rows) -> dict[Quantity, Vector]:
+        """The predictive moments that the engine does not declare that it lacks."""
+        with self._guard("predict"):
+            prediction: Prediction = self.engine.predict(draws, Query(rows))
+            function, observation = prediction.function, prediction.observation
+            moments = {Quantity.MEAN: function.mean, Quantity.VARIANCE: function.variance}
+            if observation is not None:
+                moments[Quantity.OBSERVATION_MEAN] = observation.mean
+                moments[Quantity.OBSERVATION_VARIANCE] = observation.variance
+            wanted = [quantity for quantity in PREDICTIONS if quantity in self.quantities]
+            for quantity in wanted:
+                if quantity not in moments:
+                    raise ValueError("it returned no prediction for a new observation")
+                _expect(f"a {in_words(quantity)}", moments[quantity], (len(rows),))
+            return {quantity: np.asarray(moments[quantity], dtype=float) for quantity in wanted}
+
+    @contextmanager
+    def _guard(self, method: str) -> Iterator[None]:
+        try:
+            yield
+        except InputError:
+            raise
+        except Exception as error:  # Somebody else's code may raise anything.
+            raise EngineError(
+                f"{self.name} could not {method.replace('_', ' ')} "
+                f"({type(error).__name__}: {error})."
+            ) from error
+
+
+def in_words(quantity: str) -> str:
+    """A quantity's name as it reads in a sentence."""
+    return quantity.replace("observation_", "predictive observation_").replace("_", " ")
+
+
+def _expect(what: str, array: Any, shape: tuple[int, ...]) -> None:
+    if np.shape(array) != shape:
+        raise ValueError(f"it returned {what} of shape {np.shape(array)}, not {shape}")

@@ -1,0 +1,122 @@
+"""The prediction level: each engine's full-Bayes predictions, from its own draws.
+
+An engine returns only the mixture over the draws that it is given, so Monte Carlo error comes
+from batch means: consecutive runs of thinned draws, one call of `predict` for each.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from gpbayes.agreement.gaps import Gap, Judgement, Sighting, judge
+from gpbayes.agreement.participant import EngineError, Participant
+from gpbayes.agreement.plan import Pair
+from gpbayes.agreement.probes import place
+from gpbayes.agreement.rounding import Rounding
+from gpbayes.records.comparison import Level, Quantity
+from gpbayes.records.engine import Draws
+from gpbayes.tables.arrays import Indices, Matrix, Vector
+from gpbayes.tables.encoding import Rows
+
+BATCHES = 16  # Fewer would make the error itself too uncertain.
+BATCH_SIZES = (4, 16, 64, 256)  # Each draw costs a factorisation, so go on only for evidence.
+LARGE_TABLE = 1_000  # From so many rows, the first try has one draw in each batch.
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """The function's mean and variance at each row, with their Monte Carlo errors."""
+
+    mean: Vector
+    mean_error: Vector
+    variance: Vector
+    variance_error: Vector
+
+    @classmethod
+    def of(cls, means: Matrix, variances: Matrix) -> Self:
+        """Pool equally large batches, given as (batch, row), by the law of total variance."""
+        mean = means.mean(axis=0)
+        shares = variances + (means - mean) ** 2
+        root = np.sqrt(max(len(means) - 1, 1))
+        return cls(mean, means.std(axis=0) / root, shares.mean(axis=0), shares.std(axis=0) / root)
+
+
+def judge_predictions(
+    pair: Pair, rows: Rows, rounding: Rounding, earlier: Collection[Sighting]
+) -> Judgement:
+    """Compare predictions on as few draws as give evidence."""
+    sizes = (1, *BATCH_SIZES) if len(pair.problem) >= LARGE_TABLE else BATCH_SIZES
+    for size in sizes if pair.problem.free else (1,):
+        first, second = (_forecast(side, rows, size) for side in pair.sides)
+        gaps = prediction_gaps(pair, rows, rounding, first, second)
+        judgement = judge(Level.PREDICTION, gaps, earlier, approximate=pair.approximate)
+        if judgement.enough:
+            break
+    return judgement
+
+
+def prediction_gaps(
+    pair: Pair, rows: Rows, rounding: Rounding, a: Forecast, b: Forecast
+) -> list[Gap]:
+    """The differences in mean and sd at each row."""
+    # Without noise the function is known at the data, and its sd there is all rounding.
+    slack, lowest = rounding.mean(a.mean, a.variance), rounding.variance(a.variance)
+    first, second = (np.maximum(each.variance, 0) + lowest for each in (a, b))
+    sd = np.sqrt(first) + slack
+    mean_sizes = np.sign(b.mean - a.mean) * np.maximum(abs(b.mean - a.mean) - slack, 0) / sd
+    mean_errors = np.hypot(a.mean_error, b.mean_error) / sd
+    sd_sizes = np.log(second / first) / 2
+    sd_errors = np.hypot(a.variance_error / first, b.variance_error / second) / 2 + lowest / first
+
+    def detail(theirs: float, ours: float) -> str:
+        return f"{theirs:.5g} in {pair.other.name} and {ours:.5g} in {pair.reference.name}"
+
+    gaps = []
+    for row in range(len(rows)):
+        where = place(pair.problem, rows, row)
+        gaps.append(
+            Gap(
+                "predictive_mean",
+                f"the predictive mean at {where}",
+                mean_sizes[row],
+                mean_errors[row],
+                detail(b.mean[row], a.mean[row]),
+                of_means=True,
+                degrees=BATCHES - 1,
+            )
+        )
+        if Quantity.VARIANCE in pair.quantities:
+            gaps.append(
+                Gap(
+                    "predictive_sd",
+                    f"the predictive sd at {where}",
+                    sd_sizes[row],
+                    sd_errors[row],
+                    detail(second[row] ** 0.5, first[row] ** 0.5),
+                    degrees=BATCHES - 1,
+                )
+            )
+    return gaps
+
+
+def _forecast(side: Participant, rows: Rows, size: int) -> Forecast:
+    draws = side.draws
+    if draws is None or not side.problem.free:
+        batches = [draws or Draws.point(np.empty(0))]
+    else:
+        batches = [_take(draws, run) for run in draws.spaced(BATCHES * size).reshape(BATCHES, size)]
+    predicted = [side.predict(batch, rows) for batch in batches]
+    means = np.array([each[Quantity.MEAN] for each in predicted])
+    variances = np.array([each.get(Quantity.VARIANCE, np.zeros(len(rows))) for each in predicted])
+    if not np.isfinite([means, variances]).all():
+        raise EngineError(f"{side.name} predicted numbers that are not finite from its own draws.")
+    return Forecast.of(means, variances)
+
+
+def _take(draws: Draws, chosen: Indices) -> Draws:
+    """Some draws as one chain. Their statistics go with them, since they may hold latent values."""
+    where = np.unravel_index(chosen, draws.values.shape[:2])
+    stats = {name: stat[where][None] for name, stat in draws.stats.items()}
+    return Draws(draws.values[where][None], draws.method, stats=stats)

@@ -1,0 +1,104 @@
+"""From checks to a verdict, a headline and the reasons for it."""
+
+from collections.abc import Iterator, Sequence
+
+from gpbayes.agreement.gaps import MATERIAL, Gap
+from gpbayes.agreement.participant import in_words
+from gpbayes.agreement.plan import Pair
+from gpbayes.records.comparison import Check, Comparison, Level, Quantity, Status
+
+MOST_REASONS = 3  # One fault trips many checks, and the first few say it best.
+
+
+def status_of(checks: Sequence[Check]) -> Status:
+    """The worst outcome. Without any check there is no evidence, and so no pass."""
+    statuses = {check.status for check in checks}
+    if Status.FAIL in statuses:
+        return Status.FAIL
+    return Status.PASS if statuses == {Status.PASS} else Status.INCONCLUSIVE
+
+
+def conclude(
+    pair: Pair,
+    levels: tuple[Level, ...],
+    checks: Sequence[Check],
+    *,
+    hints: Sequence[str],
+    gaps: Sequence[Gap],
+    total_rows: int,
+) -> Comparison:
+    """Assemble the comparison. `gaps` are the largest differences of means at each level."""
+    unreached = [level for level in levels if all(check.level is not level for check in checks)]
+    verdict = status_of(checks)
+    if verdict is Status.PASS and unreached:
+        verdict = Status.INCONCLUSIVE
+    troubles = [check for check in checks if check.status is verdict is not Status.PASS]
+    said = list(dict.fromkeys(check.message for check in troubles))[:MOST_REASONS]
+    reasons = [*said[:1], *hints, *said[1:], *_approximations(pair, gaps)]
+    reasons += [f"{s.name}: {s.draws.note}" for s in pair.sides if s.draws and s.draws.note]
+    reasons += _scope(pair, levels, unreached, len(checks) if verdict is Status.PASS else 0)
+    rows = len(pair.problem)
+    return Comparison(
+        verdict,
+        _headline(verdict, troubles, f" on {rows:,} of {total_rows:,} rows" * (rows < total_rows)),
+        tuple(reasons),
+        tuple(checks),
+        levels,
+        rows,
+        {side.name: side.fit for side in pair.sides},
+    )
+
+
+def _headline(verdict: Status, troubles: Sequence[Check], subset: str) -> str:
+    if verdict is Status.PASS:
+        return f"The implementations agree{subset}."
+    if verdict is Status.FAIL:
+        return f"The implementations differ{subset}, first at the {troubles[0].level} level."
+    where = f", at the {troubles[0].level} level" if troubles else ""
+    return f"The comparison{subset} is inconclusive{where}."
+
+
+def _approximations(pair: Pair, gaps: Sequence[Gap]) -> Iterator[str]:
+    for side in pair.sides:
+        if approximation := side.approximation:
+            said = f"{side.name} uses {approximation.name} ({approximation.detail})"
+            if not gaps:
+                yield f"{said}. Its error was not measured."
+                continue
+            gap = max(gaps, key=lambda gap: abs(gap.size))
+            error = f" ± {gap.error:.2f}" if gap.error else ""
+            yield (
+                f"{said}. Its largest error is {abs(gap.size):.2f}{error} posterior sd, in "
+                f"{gap.subject}; the limit is {MATERIAL}."
+            )
+
+
+def _scope(
+    pair: Pair, levels: Sequence[Level], unreached: Sequence[Level], held: int
+) -> Iterator[str]:
+    if not levels:
+        yield (
+            f"{pair.other.name} offers nothing to compare. An engine needs one of the methods "
+            "evaluate, optimise, sample and predict."
+        )
+        return
+    if held:
+        yield f"{f'All {held} checks' if held > 1 else 'The one check'} held, at {_named(levels)}."
+    elif len(levels) < len(Level):
+        yield f"The plan had {_named(levels)}."
+    if unreached:
+        yield f"The comparison did not reach {_named(unreached)}."
+    if not pair.problem.free:
+        yield "Every parameter is fixed, so there is no optimum or posterior to compare."
+    elif len(levels) < len(Level):
+        missing = [level for level in Level if level not in levels]
+        yield f"{pair.other.name} does not offer what it takes to check {_named(missing)}."
+    if lacks := [in_words(q) for q in Quantity if q in pair.other.restrictions.lacks]:
+        yield f"Not compared, since {pair.other.name} has none: {', '.join(lacks)}."
+    if pair.other.restrictions.fixed_draws and Level.POSTERIOR in levels and not held:
+        yield f"The draws of {pair.other.name} are given, so only {pair.reference.name} redrew."
+
+
+def _named(levels: Sequence[Level]) -> str:
+    *first, last = levels
+    return f"the {', '.join(first)} and {last} levels" if first else f"the {last} level"
