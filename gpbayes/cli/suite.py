@@ -1,22 +1,21 @@
 """`gpbayes check` on many models or groups: progress, a line for each, and the exit status."""
 
+import sys
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
-from rich.text import Text
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
+from gpbayes.cli.terminal import command_line, say
 from gpbayes.spec.model_file import folder_name
 from gpbayes.spec.study import Study
 from gpbayes.suites import executor
-from gpbayes.suites.index import MOODS
 from gpbayes.suites.members import plan
 from gpbayes.suites.outcomes import EXIT_STATUS, Ending, Outcome
 from gpbayes.suites.running import INDEX, Settings, run_suite
 
 REPORTS = Path("reports")
-COLOURS = {"good": "green", "doubtful": "yellow", "bad": "red"}
 
 
 def check_suite(
@@ -31,7 +30,6 @@ def check_suite(
     scheduler: str | None = None,
     time_limit: float | None = None,
     fail_on_findings: bool = False,
-    command: str = "",
 ) -> int:
     """Check model files, folders of them or the groups of a table, and give the exit status."""
     members, notes = plan(paths, load, by)
@@ -39,28 +37,29 @@ def check_suite(
     indexed = by is not None or not one_file
     if out is None:
         out = _default_folder(load(paths[0]).name if one_file else None, by)
-    settings = Settings(out, seed, against, fail_on_findings, command, indexed)
+    settings = Settings(out, seed, against, fail_on_findings, command_line(), indexed)
 
-    console, errors = Console(highlight=False, soft_wrap=True), Console(stderr=True)
-    columns = (*Progress.get_default_columns()[:2], MofNCompleteColumn(), TimeElapsedColumn())
-    bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
-    task = bar.add_task("Checking", total=len(members))
+    columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+    bar = Progress(*columns, transient=True)
+    task = bar.add_task("", total=len(members))
 
     def show(outcome: Outcome) -> None:
-        console.print(_line(outcome))
+        say(_line(outcome), outcome.ending)
         if outcome.detail and not indexed:
-            errors.print(Text(outcome.detail))
+            say(outcome.detail)
         bar.advance(task)
 
-    with executor(jobs, scheduler, time_limit) as pool, bar:
+    shown = bar if sys.stdout.isatty() else nullcontext()
+    with executor(jobs, scheduler, time_limit) as pool, shown:
         suite = run_suite(members, pool, settings, notes, show)
+    say()
     for outcome in suite.outcomes:
         for change in outcome.moved or ():
-            console.print(_plain(f"{outcome.label}: {change}"))
+            say(f"{outcome.label}: {change}")
     for line in (*suite.notes, suite.headline):
-        console.print(_plain(line))
+        say(line)
     if indexed or suite.outcomes[0].result:
-        console.print(_plain(f"Report: {out / (INDEX if indexed else 'report.html')}"))
+        say(f"Report: {out / (INDEX if indexed else 'report.html')}")
     return EXIT_STATUS[suite.ending]
 
 
@@ -71,17 +70,9 @@ def _default_folder(name: str | None, by: str | None) -> Path:
     return REPORTS / name if name else REPORTS
 
 
-def _line(outcome: Outcome) -> Text:
+def _line(outcome: Outcome) -> str:
     timing = "unchanged" if outcome.reused else outcome.seconds and f"{outcome.seconds:.1f} s"
     reasons = outcome.result["reasons"] if outcome.result else []
     why = reasons[:1] if outcome.ending is not Ending.PASS else []
     label = f"{outcome.label} ({timing})" if timing else outcome.label
-    return Text.assemble(
-        (f"{outcome.ending:<13}", COLOURS[MOODS[outcome.ending]]),
-        _plain(" ".join([f"{label}:", outcome.message, *why])),
-    )
-
-
-def _plain(text: str) -> Text:
-    """Users' text, with no markup read into it and no codes that a terminal would obey."""
-    return Text("".join(character if character.isprintable() else " " for character in text))
+    return " ".join([f"{label}:", outcome.message, *why]).replace("\n", " ")

@@ -103,8 +103,8 @@ def _new_pool() -> ProcessPool:
 def _stop(threads: list[int]) -> None:
     leaving = [_children.pop(thread) for thread in threads if thread in _children]
     for child in leaving:
-        child.call.cancel()
-        child.pool.stop()
+        child.call.cancel()  # type: ignore[no-untyped-call]
+        child.pool.stop()  # type: ignore[no-untyped-call]
     for child in leaving:
         child.pool.join()
 

@@ -12,7 +12,7 @@ import pandas as pd
 
 from gpbayes.spec.errors import InputError
 from gpbayes.spec.model_file import folder_name, is_model_file
-from gpbayes.spec.study import Study
+from gpbayes.spec.study import Data, Study
 from gpbayes.tables.bind import columns_of
 from gpbayes.tables.reading import Table, read_table
 
@@ -57,7 +57,7 @@ def plan(
             if by is None:
                 members.append(Member(label, study))
                 continue
-            groups = _groups(study, by)
+            groups, unlabelled = _groups(study, by)
         except InputError as error:
             if len(sources) == 1:
                 raise
@@ -65,8 +65,8 @@ def plan(
             continue
         prefix = f"{label} " if len(sources) > 1 else ""
         members += [Member(prefix + group, part) for group, part in groups.items()]
-        if unlabelled := len(study.data) - sum(len(part.data) for part in groups.values()):
-            notes.append(f'{study.data.name}: rows with no "{by}" are left out: {unlabelled:,}.')
+        if unlabelled:
+            notes.append(f'{label}: rows with no "{by}" are left out: {unlabelled:,}.')
     names = folder_names([member.label for member in members])
     return [replace(m, name=name) for m, name in zip(members, names, strict=True)], notes
 
@@ -127,28 +127,31 @@ def _in_memory(study: Study, by: str | None) -> Study:
     return replace(study, data=data, sites=sites, forecast=forecast)
 
 
-def _groups(study: Study, by: str) -> dict[str, Study]:
-    rows = _rows_by_label(study.data, by)
-    column = study.data.find(by)
+def _groups(study: Study, by: str) -> tuple[dict[str, Study], int]:
+    """A study for each label, and the number of rows that have none."""
+    table = read_table(study.data)
+    rows, column = _rows_by_label(table, by), table.find(by)
     if not 0 < len(rows) <= MOST_GROUPS:
         raise InputError(
             f'"{column}" has {len(rows):,} different labels, and --by takes 1 to {MOST_GROUPS:,}. '
             "Name a column that sorts the rows into groups."
         )
-    at, later = (_splitter(table, by) for table in (study.forecast.at, study.forecast.later))
-    return {
+    at, later = (_splitter(source, by) for source in (study.forecast.at, study.forecast.later))
+    studies = {
         label: replace(
             study,
-            data=study.data.take(positions),
+            data=table.take(positions),
             title=f"{study.title or study.model.y}: {column} = {label}",
             forecast=replace(study.forecast, at=at(label), later=later(label)),
         )
         for label, positions in rows.items()
     }
+    return studies, len(table) - sum(map(len, rows.values()))
 
 
-def _splitter(table: Table | None, by: str) -> Callable[[str], Table | None]:
+def _splitter(source: Data | None, by: str) -> Callable[[str], Table | None]:
     """Give each group its own rows of a table, or all of them if it has no labels."""
+    table = None if source is None else read_table(source)
     if table is None or not table.has(by):
         return lambda _: table
     rows = _rows_by_label(table, by)

@@ -6,6 +6,8 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
+from gpbayes.records.exits import Exit
+
 type Result = dict[str, Any]  # As in result.json.
 
 
@@ -22,13 +24,13 @@ class Ending(StrEnum):
 
 
 EXIT_STATUS = {
-    Ending.PASS: 0,
-    Ending.FAIL: 1,
-    Ending.BAD_INPUT: 2,
-    Ending.INCONCLUSIVE: 3,
-    Ending.TIME_LIMIT: 3,  # A planned check could not run.
-    Ending.ERROR: 4,
-    Ending.FINDINGS: 5,
+    Ending.PASS: Exit.SUCCESS,
+    Ending.FAIL: Exit.FAIL,
+    Ending.BAD_INPUT: Exit.BAD_INPUT,
+    Ending.INCONCLUSIVE: Exit.INCONCLUSIVE,
+    Ending.TIME_LIMIT: Exit.INCONCLUSIVE,  # A planned check could not run.
+    Ending.ERROR: Exit.INTERNAL_ERROR,
+    Ending.FINDINGS: Exit.FINDINGS,
 }
 
 

@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Executor, Future, as_completed
 from dataclasses import dataclass, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
+from gpbayes.api.options import Running
 from gpbayes.records.folder import read_result, refuse_foreign, write_folder
 from gpbayes.spec.errors import InputError
 from gpbayes.spec.study import Study
@@ -21,16 +23,18 @@ from gpbayes.suites.outcomes import Ending, Outcome, Result, Suite
 INDEX, JUNIT = "index.html", "junit.xml"
 MEMBER_FILES = ("report.html", "predictions.csv", "fit.nc")
 
-type Task = Callable[[Study, int, str], tuple[Result, dict[str, bytes]]]
+type Task = Callable[[Study, Running], tuple[Result, dict[str, bytes]]]
 
 
-def check_member(study: Study, seed: int, command: str) -> tuple[Result, dict[str, bytes]]:
-    """Check one study on one core, and give its result and files. This runs on a worker."""
+def check_member(study: Study, running: Running) -> tuple[Result, dict[str, bytes]]:
+    """Check one study, and give its result and the content of its files. This runs on a worker."""
     from gpbayes.api.check import check_study
-    from gpbayes.api.options import Running
 
-    checked = check_study(study, Running(seed, jobs=1, command=command))
-    return checked.to_dict(), checked.files()
+    checked = check_study(study, running)
+    with TemporaryDirectory() as scratch:
+        folder = checked.save(scratch)
+        result = read_result(folder) or {}
+        return result, {name: (folder / name).read_bytes() for name in result["files"]}
 
 
 @dataclass(frozen=True)
@@ -85,7 +89,7 @@ def run_suite(
     if settings.against:
         suite = with_changes(suite, settings.against, earlier)
     if settings.indexed:
-        from gpbayes.report import render  # Slow to import, so it waits until workers are busy.
+        from gpbayes.report import render  # Slow to import, and a lone member has no index.
 
         files = {INDEX: render(index_page(suite)), JUNIT: junit_xml(suite)}
         write_folder(settings.out, summary(suite), files)
@@ -102,7 +106,8 @@ class _Done:
 def _outcomes(members: Sequence[Member], pool: Executor, settings: Settings) -> Iterator[Outcome]:
     last_index = read_result(settings.out) or {}
     seconds = {entry["name"]: entry["seconds"] for entry in last_index.get("models", [])}
-    running: dict[Future[_Done], tuple[Member, str]] = {}
+    running = Running(settings.seed, jobs=1, command=settings.command)
+    calls: dict[Future[_Done], tuple[Member, str]] = {}
     for member in members:
         if isinstance(member.study, InputError):
             yield _failed(member, member.study)
@@ -118,19 +123,18 @@ def _outcomes(members: Sequence[Member], pool: Executor, settings: Settings) -> 
         except InputError as error:
             yield _failed(member, error)
             continue
-        call = pool.submit(_timed, settings.task, member.study, settings.seed, settings.command)
-        running[call] = member, inputs
-    for call in as_completed(running):
-        member, inputs = running.pop(call)  # Let go of its files.
+        calls[pool.submit(_timed, settings.task, member.study, running)] = member, inputs
+    for call in as_completed(calls):
+        member, inputs = calls.pop(call)  # Let go of its files.
         try:
             yield _stored(member, call.result(), inputs, settings)
         except Exception as error:
             yield _failed(member, error)
 
 
-def _timed(task: Task, study: Study, seed: int, command: str) -> _Done:
+def _timed(task: Task, study: Study, running: Running) -> _Done:
     start = time.perf_counter()
-    return _Done(*task(study, seed, command), round(time.perf_counter() - start, 3))
+    return _Done(*task(study, running), round(time.perf_counter() - start, 3))
 
 
 def _stored(member: Member, done: _Done, inputs: str, settings: Settings) -> Outcome:
@@ -140,9 +144,8 @@ def _stored(member: Member, done: _Done, inputs: str, settings: Settings) -> Out
             "Install the same versions on every worker."
         )
     result = resume.stamped(done.result, done.files, inputs)
-    folder = write_folder(settings.folder(member), result, done.files)
-    # As read back, so that it is the same as when a later run finds it finished.
-    return replace(_judged(member, read_result(folder) or result, settings), seconds=done.seconds)
+    write_folder(settings.folder(member), result, done.files)
+    return replace(_judged(member, result, settings), seconds=done.seconds)
 
 
 def _judged(member: Member, result: Result, settings: Settings) -> Outcome:

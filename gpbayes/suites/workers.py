@@ -20,12 +20,12 @@ class Isolating(Executor):
     """Hands calls to threads, here or on a cluster, each of which makes them in a child process."""
 
     def __init__(self, threads: Executor, owner: str, time_limit: float | None) -> None:
-        self._submit = partial(threads.submit, run_isolated, owner)
-        self._time_limit = time_limit
+        self._threads, self._owner, self._time_limit = threads, owner, time_limit
 
     def submit[**P, T](self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
         """Schedule a call of a function that a worker can import."""
-        return self._submit(pickle.dumps(partial(fn, *args, **kwargs)), self._time_limit)
+        call = pickle.dumps(partial(fn, *args, **kwargs))
+        return self._threads.submit(run_isolated, self._owner, call, self._time_limit)
 
 
 @contextmanager

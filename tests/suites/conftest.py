@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+import psutil
 import pytest
 
 from tests.suites.tasks import wait_until
@@ -34,7 +35,7 @@ def cluster(tmp_path_factory, monkeypatch):
         address = json.loads(contact.read_text())["address"]
         with Client(address, set_as_default=False) as client:
             client.wait_for_workers(2, timeout=120)
-        yield SimpleNamespace(address=address, mortal=workers[1])
+        yield SimpleNamespace(address=address, mortal=psutil.Process(workers[1].pid))
     finally:
         for process in (*workers, scheduler):
             process.terminate()

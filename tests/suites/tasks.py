@@ -75,7 +75,7 @@ def result(verdict="pass", mean=7.0, height=-622.72, findings=(), numpy=None):
     }
 
 
-def pretend_check(study, seed, command):
+def pretend_check(study, running):
     """Stand in for a check: the title says how it ends, and its posterior mean is that of y."""
     if study.title == "crash":
         die()
@@ -87,5 +87,5 @@ def pretend_check(study, seed, command):
     verdict = study.title if study.title in ("fail", "inconclusive") else "pass"
     findings = ["outliers"] if study.title == "odd" else []
     numpy = "1.0" if study.title == "elsewhere" else None
-    files = {"report.html": f"{y.tolist()} {seed}".encode()}
+    files = {"report.html": f"{y.tolist()} {running.seed}".encode()}
     return result(verdict, y.mean(), findings=findings, numpy=numpy), files

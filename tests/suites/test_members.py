@@ -45,7 +45,7 @@ def test_each_group_has_its_own_rows_to_fit_and_to_predict(folder):
     assert studies["Oslo"].data.where(1) == "line 5"
     assert studies["Oslo"].forecast.at.numbers("t").tolist() == [3, 4]
     assert studies["Bern"].forecast.at is None
-    assert notes == ['long.csv: rows with no "Site" are left out: 1.']
+    assert notes == ['one: rows with no "Site" are left out: 1.']
 
 
 def test_a_mistyped_column_of_groups_is_refused(folder):
