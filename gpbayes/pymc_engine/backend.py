@@ -16,6 +16,7 @@ import numpy as np
 import pytensor
 import pytensor.scalar as ps
 import scipy.special
+from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.mode import Mode
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.fg import FunctionGraph
@@ -33,6 +34,8 @@ from threadpoolctl import ThreadpoolController
 from gpbayes.pymc_engine import lapack
 
 type Call = Callable[..., Any]
+
+LARGEST_REUSED_BLOCK = 32_000_000  # Bytes; just under glibc's DEFAULT_MMAP_THRESHOLD_MAX.
 
 # On NumPy scalars an operator is ten times faster than the ufunc of the same meaning.
 OPERATORS: dict[type, Call] = {
@@ -116,6 +119,12 @@ def _unbatched(op: Any, node: Apply) -> Call:
     if op.batch_ndim(node):
         return _performed(op, node)
     return numpy_call(op.core_op, op.core_op.make_node(*node.inputs))
+
+
+@numpy_call.register(OpFromGraph)
+def _inner_graph(op: Any, node: Apply) -> Call:
+    inner = Program(op.fgraph.unfreeze())
+    return inner if node.nout > 1 else lambda *inputs: inner(*inputs)[0]
 
 
 @numpy_call.register(Cholesky)
@@ -207,7 +216,10 @@ MODE = Mode(NumpyLinker(), RewriteDatabaseQuery(include=["merge", "inline_ofg_ex
 
 
 @cache
-def _thread_pools() -> ThreadpoolController:
+def _prepare_process() -> ThreadpoolController:
+    # glibc keeps freed memory only up to twice the largest block it has seen freed. Without this
+    # one, every evaluation would fetch its matrices from the system again, at a third of its time.
+    np.empty(LARGEST_REUSED_BLOCK, dtype=np.uint8)
     return ThreadpoolController()
 
 
@@ -215,7 +227,7 @@ def _thread_pools() -> ThreadpoolController:
 def contained() -> Iterator[None]:
     """Work with one BLAS thread, no compiler and no warnings; failures are in the results."""
     with (
-        _thread_pools().limit(limits=1),
+        _prepare_process().limit(limits=1),
         pytensor.config.change_flags(mode=MODE, cxx="", traceback__limit=0),
         warnings.catch_warnings(action="ignore"),
     ):

@@ -7,11 +7,12 @@ import arviz
 import numpy as np
 import pymc as pm
 
-from gpbayes.pymc_engine import nuts
+from gpbayes.pymc_engine import growth, nuts
 from gpbayes.pymc_engine.atlas import Atlas, relabellings
 from gpbayes.pymc_engine.backend import contained
+from gpbayes.pymc_engine.hilbert import Hilbert
 from gpbayes.pymc_engine.marginal import Plain, Tuned
-from gpbayes.pymc_engine.modes import SMALL, Mode, Search, workers
+from gpbayes.pymc_engine.modes import Mode, Search, weighty, workers
 from gpbayes.pymc_engine.posterior import Formulation, Posterior
 from gpbayes.pymc_engine.predict import Predictor
 from gpbayes.pymc_engine.priors import variable_name
@@ -26,28 +27,34 @@ from gpbayes.records.engine import (
     Values,
 )
 from gpbayes.spec.errors import InputError
+from gpbayes.spec.model import choice
 from gpbayes.tables.arrays import Vector
 from gpbayes.tables.encoding import Rows
 from gpbayes.tables.problem import Problem
 
-# Each mode that is sampled costs a gradient at every step. One with a thousandth of the mass would
-# get a single draw of a usual run.
-LIGHTEST_MODE = 1e-3
-MOST_MODES, MOST_MODES_WHEN_SMALL = 3, 8
+# Distinct inputs. A gradient then takes 50 ms, and a check's 10,000 of them a few minutes.
+MOST_MARGINAL_ROWS = 1_200
+SUBSET_ROWS = 600  # About a minute of sampling.
+SOLVERS = ("auto", "marginal", "hsgp")
 
 
-class ModelEngine:
-    """The `Engine` of one formulation of a problem. Nothing is built until it is needed."""
+class PlainEngine:
+    """The `Engine` on an untuned `gp.Marginal`. Nothing is built until it is needed."""
 
     name = "pymc"
 
-    def __init__(self, formulation: Formulation, jobs: int = 1) -> None:
-        self.formulation, self.problem, self.jobs = formulation, formulation.problem, jobs
+    def __init__(self, problem: Problem, jobs: int = 1) -> None:
+        self.problem, self.jobs = problem, jobs
 
-    @property
+    @cached_property
+    def formulation(self) -> Formulation:
+        """How the hyperparameters are tied to the data."""
+        return Plain(self.problem)
+
+    @cached_property
     def solver(self) -> str:
-        """Either "marginal" or "hsgp"."""
-        return self.formulation.solver
+        """How it does its linear algebra."""
+        return "marginal"
 
     @property
     def approximation(self) -> Approximation | None:
@@ -75,17 +82,10 @@ class ModelEngine:
         if not self.problem.free:
             return Draws.point(np.empty(0))
         posterior = self._posterior
-        heavy = [
-            mode
-            for mode in self._modes[
-                : MOST_MODES_WHEN_SMALL if posterior.size < SMALL else MOST_MODES
-            ]
-            if mode.log_mass > self._modes[0].log_mass + np.log(LIGHTEST_MODE)
-        ]
         symmetries = relabellings(self.problem.twins, len(self.problem.free))
-        atlas = Atlas(posterior.density, heavy, symmetries)
+        atlas = Atlas(posterior.density, weighty(self._modes, posterior.size), symmetries)
         threads = workers(posterior.size, self.jobs)
-        chains, attempts = nuts.sample(atlas, ess, seed, threads, posterior.ordered)
+        chains = nuts.sample(atlas, ess, seed, threads, posterior.ordered)
         points = posterior.ordered(chains.points)
         log_prior, log_jacobian = posterior.log_priors(points)
         log_likelihood = chains.stats["logp"] - log_prior - log_jacobian
@@ -122,31 +122,86 @@ class ModelEngine:
 
     @cached_property
     def _modes(self) -> list[Mode]:
-        if modes := self._search.modes():
-            return modes
-        raise InputError(
-            "The covariance has no Cholesky factor at any start that PyMC tried. "
-            "Give the noise a prior or a larger value."
-        )
+        return self._search.modes()
 
 
-class PymcEngine(ModelEngine):
-    """Fit a Gaussian problem with PyMC."""
+class PymcEngine(PlainEngine):
+    """Fit a Gaussian problem with PyMC.
+
+    Parameters
+    ----------
+    problem
+        The model and its data.
+    jobs
+        The most cores to use. Results do not depend on it.
+    solver
+        "marginal" is exact. "hsgp" approximates the kernel by basis functions. "auto" is exact up
+        to 1,200 distinct inputs.
+    cover
+        Rows at which HSGP must be able to predict, beside the problem's own and those within a
+        tenth of the data's span of them.
+    """
 
     def __init__(
         self, problem: Problem, jobs: int = 1, solver: str = "auto", cover: Rows | None = None
     ) -> None:
-        super().__init__(Tuned(problem), jobs)
+        super().__init__(problem, jobs)
+        self._asked, self._cover = choice(solver, SOLVERS, "PyMC solver"), cover
 
     @property
-    def model(self) -> Any:
-        """The ordinary `pm.Model`, to inspect, extend or sample."""
-        with contained():
-            return self._plain.model
+    def most_rows(self) -> int:
+        """How many rows can be checked: all, or else those of a subset, on a new engine.
 
-    def reference(self) -> ModelEngine:
-        """An engine on the untuned `gp.Marginal`, to hold this one to."""
-        return ModelEngine(Plain(self.problem), self.jobs)
+        On a large table the answer takes some seconds of fitting, which later calls reuse.
+        """
+        if self._asked == "auto" and self.solver == "hsgp" and self.obstacle:
+            return SUBSET_ROWS
+        return len(self.problem)
+
+    @property
+    def obstacle(self) -> str:
+        """Why HSGP cannot serve, if it was tried and cannot."""
+        return self._growth.obstacle if self.solver == "hsgp" else ""
+
+    @cached_property
+    def solver(self) -> str:
+        """Either "marginal" or "hsgp"."""
+        if self._asked != "auto":
+            return self._asked
+        return "marginal" if self._tuned.size <= MOST_MARGINAL_ROWS else "hsgp"
+
+    @cached_property
+    def formulation(self) -> Formulation:
+        """How the hyperparameters are tied to the data."""
+        if self.solver == "marginal":
+            return self._tuned
+        if self._growth.basis is None:
+            raise InputError(f"HSGP cannot fit this model: {self.obstacle}.")
+        return Hilbert(self.problem, self._growth.basis)
+
+    @property
+    def approximation(self) -> Approximation | None:
+        """None when the engine is exact."""
+        if not isinstance(self.formulation, Hilbert):
+            return None
+        detail = self.formulation.describe() + (f"; {self.obstacle}" if self.obstacle else "")
+        return Approximation("HSGP", detail, settled=not self.obstacle)
+
+    @property
+    @contained()
+    def model(self) -> Any:
+        """A `pm.Model` to inspect, extend or sample: the ordinary `gp.Marginal`, or the HSGP."""
+        return self._public.model
+
+    @property
+    @contained()
+    def gp(self) -> Any:
+        """The `pm.gp.Marginal` of `model`, for its `conditional`; None under HSGP."""
+        return self._public.gp
+
+    def reference(self) -> PlainEngine:
+        """An engine on the untuned `gp.Marginal`, to hold this one to; for up to 5,000 rows."""
+        return PlainEngine(self.problem, self.jobs)
 
     def datatree(self, draws: Draws) -> Any:
         """Draws from `sample` as ArviZ's DataTree, named as in `model`."""
@@ -157,3 +212,23 @@ class PymcEngine(ModelEngine):
             "observed_data": {"y": self.problem.y},
         }
         return arviz.from_dict(groups)
+
+    @cached_property
+    def _public(self) -> Posterior:
+        """A model of its own, so that nothing a user adds to it changes the engine."""
+        return Posterior(Plain(self.problem) if self.solver == "marginal" else self.formulation)
+
+    @cached_property
+    def _tuned(self) -> Tuned:
+        return Tuned(self.problem)
+
+    @cached_property
+    @contained()
+    def _growth(self) -> growth.Growth:
+        return growth.grow(self.problem, self._cover, self.jobs)
+
+    @cached_property
+    def _modes(self) -> list[Mode]:
+        if self.solver == "marginal":
+            return self._search.modes()
+        return self._search.modes([mode.point for mode in self._growth.modes], explore=False)

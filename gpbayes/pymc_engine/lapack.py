@@ -62,11 +62,11 @@ def cholesky(matrix: Matrix) -> bool:
     return failure.value == 0
 
 
-def solve_lower(lower: Matrix, right: Array, transposed: bool = False) -> Array:
-    """Return L⁻¹ B, or L⁻ᵀ B, for a vector or a matrix B."""
+def solve_lower(lower: Matrix, right: Array) -> Array:
+    """Return L⁻¹ B, for a vector or a matrix B."""
     # Solving from the right reads a matrix in NumPy's order without transposing it.
     solution = np.array(right.reshape(len(lower), -1).T, dtype=float, order="F")
-    side = (b"R", b"L", b"N" if transposed else b"T", b"N")
+    side = (b"R", b"L", b"T", b"N")
     _call("blas", "dtrsm", *side, *solution.shape, 1.0, np.asfortranarray(lower), solution)
     return solution.T.reshape(right.shape)
 
@@ -84,7 +84,6 @@ def invert_triangle(lower: Matrix) -> None:
     _call("blas", "dtrmm", b"L", b"L", b"N", b"N", *corner.shape, -1.0, second, corner)
 
 
-def invert_from_cholesky(lower: Matrix) -> None:
-    """Overwrite the Cholesky factor of a matrix with the lower triangle of that matrix's inverse."""
-    invert_triangle(lower)
+def multiply_by_transpose(lower: Matrix) -> None:
+    """Overwrite a lower triangle T with the lower triangle of T'T."""
     _call("lapack", "dlauum", b"L", len(lower), lower, ctypes.c_int())

@@ -2,25 +2,25 @@
 
 from typing import Any
 
-import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
+from gpbayes.pymc_engine.grid import Grid
 from gpbayes.pymc_engine.kernels import covariance, distinct_rows
 from gpbayes.pymc_engine.noise import error_variance
-from gpbayes.pymc_engine.ops import Collect, Spread, Tensor, gaussian_terms
+from gpbayes.pymc_engine.ops import LOG_2PI, Collect, Spread, Tensor, log_det_and_products
 from gpbayes.pymc_engine.priors import Parameters
 from gpbayes.records.engine import Query
+from gpbayes.spec.errors import InputError
 from gpbayes.tables.arrays import Matrix
 from gpbayes.tables.problem import Problem
 
-LOG_2PI = float(np.log(2 * np.pi))
+MOST_ROWS = 5_000  # Each of an evaluation's ten or more matrices then takes 200 MB.
 
 
 class Plain:
     """`gp.Marginal` on every row, with PyMC's own multivariate normal and its gradient."""
 
-    solver = "marginal"
     process: Any = pm.gp.Marginal
     on_lags = False
 
@@ -51,6 +51,11 @@ class Plain:
         return mean, variance
 
     def _gp(self, parameters: Parameters, component: str | None = None) -> Any:
+        if self.size > MOST_ROWS:
+            raise InputError(
+                f"PyMC's exact model cannot hold {self.size:,} rows; its limit is {MOST_ROWS:,}. "
+                'Use the solver "auto" or "hsgp", or take a subset of the rows.'
+            )
         terms = self.problem.terms_of(component)
         return self.process(
             mean_func=pm.gp.mean.Constant(0.0 if component else self.problem.mean),
@@ -66,14 +71,15 @@ class Plain:
 
 
 class LeanMarginal(pm.gp.Marginal):  # type: ignore[misc]
-    """`gp.Marginal` for independent errors, with the cheap gradient of `GaussianTerms`."""
+    """`gp.Marginal` for independent errors, with the cheap gradient of `Factorise`."""
 
     def marginal_likelihood(
         self, name: str, X: Matrix, y: Tensor, sigma: Tensor, jitter: float, **_: Any
     ) -> Tensor:
         residual = pt.specify_shape(y - self.mean_func(X), len(X))
-        terms = gaussian_terms(self.cov_func(X), sigma**2 + jitter, residual)
-        return pm.Potential(name, terms - 0.5 * len(X) * LOG_2PI)
+        variance = sigma**2 + jitter
+        log_det, misfit = log_det_and_products(self.cov_func(X), variance, residual[:, None])
+        return pm.Potential(name, -0.5 * (misfit.sum() + log_det + len(X) * LOG_2PI))
 
 
 class Tuned(Plain):
@@ -90,6 +96,9 @@ class Tuned(Plain):
         self._repeats = len(problem) - self.size
 
     def observe(self, parameters: Parameters) -> Any:
+        if grid := Grid.under(self.problem):
+            pm.Potential("y", grid.log_likelihood(parameters))
+            return self._gp(parameters)
         if self._repeats:
             pm.Potential("scatter of repeats", self._scatter(parameters))
         return super().observe(parameters)

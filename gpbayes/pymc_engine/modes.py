@@ -12,17 +12,26 @@ from scipy.optimize import minimize
 from gpbayes.pymc_engine.posterior import Posterior
 from gpbayes.pymc_engine.starts import Choices
 from gpbayes.records.engine import Optimum
+from gpbayes.spec.errors import InputError
 from gpbayes.tables.arrays import Matrix, Vector
 from gpbayes.tables.problem import Role
 
 type Density = Callable[[Vector], tuple[float, Vector]]  # A log density and its gradient.
+type Peak = tuple[float, Vector]  # A height and where it is.
 
 # Below this order of matrix an evaluation is mostly Python: threads only get in each other's way,
 # and a far wider search costs next to nothing.
 SMALL = 200
 STARTS, STARTS_WHEN_SMALL = 10, 32
 HOPS, HOPS_WHEN_SMALL = 8, 32
+MOST_ROUNDS = 3  # Of hops.
+NOTABLY_HIGHER = 0.5  # In log density; less may be the same peak, climbed a little farther.
+SHORTEST_HOP = 0.7  # A factor of two in a lengthscale.
 DEEPEST_MODE = 15.0  # Log density below the best; no likely difference in width makes up for more.
+# Each mode that is sampled costs a gradient at every step. One with a thousandth of the mass would
+# get a single draw of a usual run.
+LIGHTEST_MODE = 1e-3
+MOST_MODES, MOST_MODES_WHEN_SMALL = 3, 8
 DIFFERENCE_STEP = 1e-3  # For the Hessian; large enough for gradients that have lost many digits.
 WIDEST_SD = 3.0  # Given to a flat direction: a factor of 20 either way.
 CONVERGED_WITHIN = 0.02  # The Newton step that is left, in posterior sds.
@@ -48,6 +57,13 @@ class Mode:
         return float(np.linalg.norm(np.linalg.solve(self.factor, point - self.point)))
 
 
+def weighty(modes: Sequence[Mode], size: int) -> list[Mode]:
+    """Those of the sorted modes that are worth sampling, for matrices of this order."""
+    least = modes[0].log_mass + np.log(LIGHTEST_MODE)
+    most = MOST_MODES_WHEN_SMALL if size < SMALL else MOST_MODES
+    return [mode for mode in modes[:most] if mode.log_mass > least]
+
+
 def workers(size: int, jobs: int) -> int:
     """How many threads pay off when each factors matrices of this order."""
     return 1 if size < SMALL else jobs
@@ -63,9 +79,7 @@ def side_by_side[Item, Result](
         return list(pool.map(function, items))
 
 
-def climb(
-    density: Density, start: Vector, axes: Matrix, gain: float = 1e-9
-) -> tuple[float, Vector]:
+def climb(density: Density, start: Vector, axes: Matrix, gain: float) -> Peak:
     """Go uphill by L-BFGS along the columns of `axes`, until the relative `gain` is less."""
     base = -np.inf
 
@@ -105,11 +119,13 @@ class Search:
         self.posterior, self.choices = posterior, choices
         self._threads = workers(posterior.size, jobs)
         self._small = posterior.size < SMALL
+        self._starts = list(choices.starts(STARTS_WHEN_SMALL if self._small else STARTS))
 
-    def modes(self, starts: Sequence[Vector] | None = None) -> list[Mode]:
-        """The distinct modes, the heaviest first; only those near `starts`, if these are given."""
+    def modes(self, starts: Sequence[Vector] | None = None, explore: bool = True) -> list[Mode]:
+        """The distinct modes, the heaviest first; without `explore`, those above the starts."""
         density = self.posterior.density
-        peaks = self._explore(density) if starts is None else self._climbs(density, starts)
+        peaks = self._climbs(density, self._starts if starts is None else starts)
+        peaks = self._explore(density, peaks) if explore else peaks
         modes: list[Mode] = []
         for height, point in peaks:
             if not height > peaks[0][0] - DEEPEST_MODE:
@@ -119,6 +135,11 @@ class Search:
                 point = self.posterior.ordered(point)
                 if all(mode.distance(point) > 1 for mode in modes):
                     modes.append(normal_approximation(density, point, self.choices.steps))
+        if not modes:
+            raise InputError(
+                "The covariance has no Cholesky factor at any start that PyMC tried. "
+                "Give the noise a prior or a larger value."
+            )
         return sorted(modes, key=lambda mode: -mode.log_mass)
 
     def maximum(self, modes: Sequence[Mode]) -> Optimum:
@@ -126,7 +147,7 @@ class Search:
         posterior, density = self.posterior, self.posterior.natural_density
         peaks = [climb(density, mode.point, mode.factor, gain=1e-13) for mode in modes]
         if self._small:  # With few rows, dropping the Jacobian can raise a peak where none was.
-            peaks += self._explore(density)[:1]
+            peaks += self._explore(density, self._climbs(density, self._starts))[:1]
         point = _find_map(posterior, max(peaks, key=lambda peak: peak[0])[1])
         nearest = min(modes, key=lambda mode: mode.distance(point))
         height, gradient = density(point)
@@ -151,25 +172,32 @@ class Search:
             tuple(np.array(posterior.problem.names)[at_limit].tolist()),
         )
 
-    def _explore(self, density: Density) -> list[tuple[float, Vector]]:
-        starts = self.choices.starts(STARTS_WHEN_SMALL if self._small else STARTS)
-        peaks = self._climbs(density, list(starts))
-        hops = self._hops(peaks[0][1])[: HOPS_WHEN_SMALL if self._small else HOPS]
-        return sorted(peaks + self._climbs(density, hops), key=lambda peak: -peak[0])
+    def _explore(self, density: Density, peaks: list[Peak]) -> list[Peak]:
+        """Hop from the best peak, and again for as long as that finds a better one."""
+        for _ in range(MOST_ROUNDS):
+            height, point = peaks[0]
+            hops = self._hops(point)[: HOPS_WHEN_SMALL if self._small else HOPS]
+            peaks = sorted(peaks + self._climbs(density, hops), key=lambda peak: -peak[0])
+            if not peaks[0][0] > height + NOTABLY_HIGHER:
+                break
+        return peaks
 
     def _hops(self, point: Vector) -> list[Vector]:
-        """The point with one period or lengthscale moved to another option; periods first."""
-        hops = []
-        for position, parameter in enumerate(self.posterior.problem.free):
-            if parameter.role in (Role.PERIOD, Role.LENGTHSCALE):
-                for option in self.choices.options[position]:
-                    gap = abs(option - point[position]) / self.choices.steps[position]
+        """The point with all lengthscales shorter or longer, another period, or one lengthscale."""
+        roles = np.array([parameter.role.value for parameter in self.posterior.problem.free])
+        shorter = (roles == Role.LENGTHSCALE) + 0.3 * (
+            roles == Role.NOISE
+        )  # Less is left as noise.
+        hops = [(-1.0, point + way * shorter) for way in (-1, 1)]
+        for position in np.flatnonzero((roles == Role.PERIOD) | (roles == Role.LENGTHSCALE)):
+            for option in self.choices.options[position]:
+                gap = abs(option - point[position]) / self.choices.steps[position]
+                if gap > SHORTEST_HOP:
                     hop = np.where(np.arange(len(point)) == position, option, point)
-                    if gap > 0.7:
-                        hops.append((parameter.role is not Role.PERIOD, gap, hop))
-        return [hop for *_, hop in sorted(hops, key=lambda hop: hop[:2])]
+                    hops.append((0.0 if roles[position] == Role.PERIOD else gap, hop))
+        return [hop for _, hop in sorted(hops, key=lambda ranked: ranked[0])]
 
-    def _climbs(self, density: Density, starts: Sequence[Vector]) -> list[tuple[float, Vector]]:
+    def _climbs(self, density: Density, starts: Sequence[Vector]) -> list[Peak]:
         uphill = partial(climb, density, axes=np.diag(self.choices.steps), gain=1e-7)
         peaks = side_by_side(uphill, starts, self._threads)
         ordered = [(height, self.posterior.ordered(point)) for height, point in peaks]

@@ -1,65 +1,96 @@
-"""Two PyTensor operations whose gradients are much cheaper than those that autodiff would find."""
+"""PyTensor operations whose gradients are much cheaper than those that autodiff would find."""
 
 from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
-from pytensor.graph.basic import Apply
+from pytensor.graph.basic import Apply, Constant
 from pytensor.graph.op import Op
-from scipy.linalg.blas import dsyr
+from scipy.linalg.blas import dsyr2k, dtrsm
 
 from gpbayes.pymc_engine import lapack
-from gpbayes.tables.arrays import Indices
+from gpbayes.tables.arrays import Indices, Matrix, Vector
 
 type Tensor = Any  # A PyTensor variable, or a number or array that can stand for one.
 
+LOG_2PI = float(np.log(2 * np.pi))
 
-class GaussianTerms(Op):  # type: ignore[misc]
-    """-½ (log det C + sign v'C⁻¹v) for C = matrix + diag(diagonal); -inf if C has no factor.
 
-    The gradient in C is ½ (sign αα' - C⁻¹) with α = C⁻¹v (Rasmussen and Williams, equation 5.9).
-    It costs a quarter as much as differentiating the factorisation. Only the upper triangle of the
-    matrix is read, so that triangle carries all of the gradient.
+def log_det_and_products(matrix: Tensor, diagonal: Tensor, vectors: Tensor) -> list[Tensor]:
+    """log det C and V'C⁻¹V, for C = matrix + diag(diagonal); NaN if C has no Cholesky factor.
+
+    Only the upper triangle of the matrix is read. The diagonal may be one number for all rows.
     """
+    vectors = pt.as_tensor(vectors)
+    return list(Factorise()(matrix, diagonal * np.ones(vectors.type.shape[0]), vectors)[:2])
 
-    __props__ = ("sign",)
 
-    def __init__(self, sign: int) -> None:
-        self.sign = sign
+class Factorise(Op):  # type: ignore[misc]
+    """The two terms of a Gaussian density, then the factor L and L⁻¹V for their gradient."""
 
-    def make_node(self, matrix: Tensor, diagonal: Tensor, vector: Tensor) -> Apply:
-        inputs = [pt.as_tensor(x) for x in (matrix, diagonal, vector)]
-        return Apply(self, inputs, [pt.dscalar(), *(x.type() for x in inputs)])
+    __props__ = ()
+
+    def make_node(self, matrix: Tensor, diagonal: Tensor, vectors: Tensor) -> Apply:
+        inputs = [pt.as_tensor(x) for x in (matrix, diagonal, vectors)]
+        products = pt.tensor(shape=inputs[2].type.shape[1:] * 2)
+        return Apply(self, inputs, [pt.dscalar(), products, inputs[0].type(), inputs[2].type()])
 
     def perform(self, node: Apply, inputs: Any, outputs: Any) -> None:
-        matrix, diagonal, vector = inputs
-        work = lapack.lower_triangle(matrix.T)
-        on_diagonal = np.einsum("ii->i", work)
+        matrix, diagonal, vectors = inputs
+        lower = lapack.lower_triangle(matrix.T)
+        on_diagonal = _diagonal_view(lower)
         on_diagonal += diagonal
-        value, weights = -np.inf, np.zeros(len(vector))
-        if lapack.cholesky(work):
-            whitened = lapack.solve_lower(work, vector)
-            value = -np.log(on_diagonal).sum() - 0.5 * self.sign * (whitened @ whitened)
-            weights = lapack.solve_lower(work, whitened, transposed=True)
-            lapack.invert_from_cholesky(work)
-            dsyr(-self.sign, weights, a=work, lower=True, overwrite_a=True)
-            np.negative(work, out=work)
-            on_diagonal *= 0.5
-        results = (np.array(value), work.T, on_diagonal.copy(), -self.sign * weights)
-        for cell, result in zip(outputs, results, strict=True):
-            cell[0] = result
+        if not lapack.cholesky(lower):
+            on_diagonal[:] = np.nan
+        whitened = dtrsm(1.0, lower, vectors, lower=True)
+        log_det = np.array(2 * np.log(on_diagonal).sum())
+        _store(outputs, log_det, whitened.T @ whitened, lower, whitened)
 
     def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Tensor]:
-        return [cotangents[0] * gradient for gradient in outputs[1:]]
-
-    def infer_shape(self, *arguments: Any) -> list[Any]:
-        return [(), *arguments[-1]]
+        gradient = FactoriseGradient(diagonal_only=isinstance(inputs[0], Constant))
+        return list(gradient(*outputs[2:], *cotangents[:2]))
 
 
-def gaussian_terms(matrix: Tensor, diagonal: Tensor, vector: Tensor, sign: int = 1) -> Tensor:
-    """The value of `GaussianTerms`; the diagonal may be one number for all rows."""
-    vector = pt.as_tensor(vector)
-    return GaussianTerms(sign)(matrix, diagonal * np.ones(vector.type.shape), vector)[0]
+class FactoriseGradient(Op):  # type: ignore[misc]
+    """The gradient in C of g log det C + trace(G V'C⁻¹V) is g C⁻¹ - A G A', with A = C⁻¹V.
+
+    This is equation 5.9 of Rasmussen and Williams. It takes a third of the arithmetic of
+    differentiating the factorisation, and half of that again if only the diagonal can change.
+    """
+
+    __props__ = ("diagonal_only",)
+
+    def __init__(self, diagonal_only: bool) -> None:
+        self.diagonal_only = diagonal_only
+
+    def make_node(self, lower: Tensor, whitened: Tensor, g: Tensor, big_g: Tensor) -> Apply:
+        outputs = [lower.type(), pt.tensor(shape=whitened.type.shape[:1]), whitened.type()]
+        return Apply(self, [lower, whitened, g, big_g], outputs)
+
+    def perform(self, node: Apply, inputs: Any, outputs: Any) -> None:
+        lower, whitened, g, big_g = inputs
+        solved = dtrsm(1.0, lower, whitened, lower=True, trans_a=True)
+        of_vectors = solved @ (big_g + big_g.T)
+        work = lower.copy(order="F")
+        lapack.invert_triangle(work)
+        if self.diagonal_only:
+            of_diagonal = g * np.vecdot(work.T, work.T) - np.vecdot(solved, of_vectors) / 2
+        else:
+            lapack.multiply_by_transpose(work)
+            # An entry off the diagonal stands for its mirror image too, so it counts twice.
+            dsyr2k(-0.5, solved, of_vectors, beta=2 * g, c=work, lower=True, overwrite_c=True)
+            of_diagonal = _diagonal_view(work)
+            of_diagonal /= 2
+        _store(outputs, work.T, of_diagonal.copy(), of_vectors)
+
+
+def _diagonal_view(matrix: Matrix) -> Vector:
+    return matrix.reshape(-1, order="F")[:: len(matrix) + 1]
+
+
+def _store(cells: Any, *results: Any) -> None:
+    for cell, result in zip(cells, results, strict=True):
+        cell[0] = result
 
 
 class _Indexed(Op):  # type: ignore[misc]

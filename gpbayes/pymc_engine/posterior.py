@@ -20,7 +20,6 @@ class Formulation(Protocol):
     """One way to tie the hyperparameters to the data, with the function integrated out."""
 
     problem: Problem
-    solver: str
 
     @property
     def size(self) -> int:

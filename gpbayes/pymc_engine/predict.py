@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-import pytensor.tensor as pt
 from scipy.optimize.elementwise import find_root
 from scipy.special import ndtr, ndtri
 
@@ -11,7 +10,7 @@ from gpbayes.pymc_engine.backend import Program, program
 from gpbayes.pymc_engine.modes import side_by_side, workers
 from gpbayes.pymc_engine.noise import error_variance
 from gpbayes.pymc_engine.posterior import Formulation
-from gpbayes.pymc_engine.priors import with_fixed
+from gpbayes.pymc_engine.priors import symbolic
 from gpbayes.records.engine import Draws, Prediction, Predictive, Query
 from gpbayes.tables.arrays import Matrix, Vector
 
@@ -48,8 +47,7 @@ class Predictor:
         key = (query.component, *(part.tobytes() for part in query.rows.parts.values()))
         if key not in self._latest:
             problem = self._formulation.problem
-            inputs = [pt.dscalar() for _ in problem.free]
-            parameters = with_fixed(problem, inputs)
+            inputs, parameters = symbolic(problem)
             mean, variance = self._formulation.conditional(parameters, query)
             errors = error_variance(problem, parameters, query.rows).rows
             self._latest = {key: program(inputs, [mean, variance, errors])}

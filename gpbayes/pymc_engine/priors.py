@@ -22,17 +22,23 @@ def variable_name(name: str) -> str:
 
 def declare(problem: Problem) -> Parameters:
     """Add the free parameters, in their order, to the model in context."""
-    return with_fixed(
+    return _with_fixed(
         problem, [_variable(variable_name(p.name), p.prior) for p in problem.free if p.prior]
     )
 
 
-def with_fixed(problem: Problem, free: Iterable[Tensor]) -> Parameters:
+def _with_fixed(problem: Problem, free: Iterable[Tensor]) -> Parameters:
     """Name the free parameters, and add the fixed ones as constants."""
     fixed = {
         p.name: pt.constant(p.value, dtype="float64") for p in problem.parameters if not p.prior
     }
     return fixed | dict(zip(problem.names, free, strict=True))
+
+
+def symbolic(problem: Problem) -> tuple[list[Tensor], Parameters]:
+    """An input for each free parameter, outside any model, and all the parameters by name."""
+    inputs = [pt.dscalar() for _ in problem.free]
+    return inputs, _with_fixed(problem, inputs)
 
 
 def _variable(name: str, prior: Prior) -> Tensor:
