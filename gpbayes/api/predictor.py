@@ -85,14 +85,14 @@ class Predictor:
             )
 
     def covariance(self, data: Data, *, term: str | None = None) -> Matrix:
-        """The covariance of the function between the rows of a table, on the scale that is fitted."""
+        """The function's covariance between the rows of a table, on the scale that is fitted."""
         return self.engine.covariance(self.draws, self._query(data, term))
 
     def sample(
         self, data: Data, count: int = 100, *, term: str | None = None, seed: int = 0
     ) -> Matrix:
         """Joint posterior draws of the function, (draw, row), on the scale that is fitted."""
-        return self.engine.joint_draws(self.draws, self._query(data, term), count, seed)
+        return self.engine.joint_draws(self.draws, self._query(data, term), count, seed).function
 
     def sample_prior(
         self, data: Data, count: int = 100, *, term: str | None = None, seed: int = 0

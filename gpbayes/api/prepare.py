@@ -1,6 +1,6 @@
 """Read and check everything that a run needs, before any fitting starts."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -74,8 +74,7 @@ def read_data(study: Study) -> Table:
 
 
 def _read(study: Study, data: Data, wanted: tuple[str, ...]) -> Table:
-    # A sheet and a header row are facts about the main file, whereas spelling is the user's habit.
-    spelling = replace(study.reading, sheet=None, header_row=None, delimiter=None)
+    spelling = study.reading.for_other_files()
     table = read_table(data, study.reading if data is study.data else spelling, wanted)
     if study.sites is None:
         return table

@@ -116,7 +116,7 @@ def _notes(
         return tuple(notes)
     if fit.approximation:
         notes.append(
-            f"The fit uses an approximation ({fit.approximation.name}: {fit.approximation.detail}). "
+            f"The fit is approximate ({fit.approximation.name}: {fit.approximation.detail}). "
             "Its error in this run is unmeasured; gpbayes check measures it."
         )
     if fit.draws and fit.draws.note:

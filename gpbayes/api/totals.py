@@ -5,7 +5,7 @@ import pandas as pd
 
 from gpbayes.api.predictions import framed
 from gpbayes.closed_form import ClosedFormEngine
-from gpbayes.records.engine import Draws
+from gpbayes.records.engine import Draws, Query
 from gpbayes.spec.errors import InputError
 from gpbayes.tables.arrays import Matrix
 from gpbayes.tables.reading import Table
@@ -48,9 +48,9 @@ def totals_table(
         ends = np.quantile(totals, [(1 - level) / 2, (1 + level) / 2], axis=0)
         return np.vstack([totals.mean(axis=0), totals.std(axis=0, ddof=1), ends])
 
-    function, observed = map(
-        problem.response.inverse, engine.joint_observations(draws, rows, count, 0)
-    )
+    joint = engine.joint_draws(draws, Query(rows), count, seed=0)
+    assert joint.observation is not None
+    function, observed = map(problem.response.inverse, (joint.function, joint.observation))
     exposure = 1 if rows.exposure is None else rows.exposure
     return framed(
         pd.DataFrame({table.find(column): labels}),

@@ -54,7 +54,7 @@ def write_file(path: Path, content: Content) -> None:
 
 
 def refuse_foreign(folder: Path, names: Iterable[str]) -> None:
-    """Refuse a folder where a result could not be written, or would replace a file of the user's."""
+    """Refuse a folder where a result could not be written, or would replace a user's file."""
     with _explained(folder):
         nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
         if not nearest.is_dir() or not os.access(nearest, os.W_OK):

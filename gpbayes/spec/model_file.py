@@ -16,7 +16,7 @@ from gpbayes.spec.reading import ReadOptions
 from gpbayes.spec.study import Forecast, Study
 
 LARGEST_FILE = 200_000  # Bytes: twenty of the longest expressions.
-LONGEST_NAME = 80  # Characters of a folder's name, well inside what file systems allow.
+LONGEST_NAME = 60  # Characters: at four bytes each, still inside a file name's 255.
 
 type Names = Annotated[list[str], BeforeValidator(lambda x: [x] if isinstance(x, str) else x)]
 type Codes = Annotated[

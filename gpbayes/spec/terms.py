@@ -36,7 +36,7 @@ class FlatTerm:
 
 
 def flatten(kernel: Kernel, x: tuple[str, ...]) -> list[FlatTerm]:
-    """The additive terms of `kernel`, each named, with `x` as the columns of kernels that name none."""
+    """The additive terms of `kernel`, each named. Kernels that name no columns take `x`."""
     terms = _numbered(_expand(kernel, x))
     for path, count in Counter(term.path for term in terms).items():
         if count > 1:

@@ -41,8 +41,9 @@ def with_sites(table: Table, sites: Table, wanted: Sequence[str]) -> Table:
         )
     labels = pd.Index(table.labels(key))
     if (unknown := labels.notna() & ~labels.isin(known.index)).any():
+        row = int(unknown.argmax())
         raise InputError(
-            f'{table.name}, {table.where(int(unknown.argmax()))}: {key} "{labels[unknown.argmax()]}" '
+            f'{table.name}, {table.where(row)}: {key} "{labels[row]}" '
             f"is not in {sites.name}, so its {listed(added)} cannot be looked up."
         )
     frame = table.frame.copy()
@@ -65,9 +66,8 @@ def binned(events: Table, model: Model, width: float | str) -> Table:
     length = length_along(column, width, model.time_unit, "bin_width")
     times = column.encode(events)
     if np.isnan(times).any():
-        raise InputError(
-            f'{events.name}, {events.where(int(np.isnan(times).argmax()))}: the event has no "{name}".'
-        )
+        row = events.where(int(np.isnan(times).argmax()))
+        raise InputError(f'{events.name}, {row}: the event has no "{name}".')
     bins = round(np.ptp(times) / length) if len(times) else 0
     if not 2 <= bins <= MOST_BINS:
         raise InputError(f"That bin_width gives {bins:,} bins. It must give 2 to {MOST_BINS:,}.")

@@ -26,7 +26,6 @@ from gpbayes.tables.arrays import Array, Indices, Vector
 from gpbayes.tables.encoding import Encoding, Rows
 from gpbayes.tables.response import Response
 
-
 # The jitter of a model that has no noise. It keeps the condition number under 1e9 times the rows,
 # well inside double precision, and blurs the function by only 3e-5 of its amplitude.
 JITTER = 1e-9

@@ -80,7 +80,7 @@ def _cells(column: Input, table: Table) -> Any:
     if not np.isnat(times).all() and bool(table.zone(column.name)) != bool(column.zone):
         fitted, here = ("had a", "has none") if column.zone else ("had no", "has one")
         raise InputError(
-            f'"{column.name}" {fitted} time zone when it was fitted, and in {table.name} it {here}. '
+            f'"{column.name}" {fitted} time zone when it was fitted; in {table.name} it {here}. '
             "Write both the same way, so that they mean the same moments."
         )
     return _zoned(column, times)
