@@ -96,8 +96,10 @@ def finish_replacing(folder: Path) -> None:
     new, old = result_files(complete), result_files(folder)
     # The new result.json moves last, so while it lists a file that has gone, the move had begun.
     untouched = (result := read_result(complete)) and len(new) == len(result["files"]) + 1
-    if untouched and old and filecmp.cmpfiles(folder, complete, old, shallow=False)[0] != old:
-        _keep(folder, old)
+    if untouched and old:
+        copies = (complete, *folder.glob(f"{PREVIOUS}/*"))
+        if all(filecmp.cmpfiles(folder, copy, old, shallow=False)[0] != old for copy in copies):
+            _keep(folder, old)
         for name in set(old) - set(new):
             (folder / name).unlink()
     for name in sorted(new, key=lambda name: name == RESULT):

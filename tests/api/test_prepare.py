@@ -1,0 +1,86 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import gpbayes as gb
+from gpbayes.api.options import as_study
+from gpbayes.api.prepare import prepare
+
+SPACE_TIME = gb.Model(
+    y="cases", kernel="rbf('lon') * rbf('week') + group('site')", likelihood="poisson"
+)
+
+
+def prepared(model, data, **options):
+    return prepare(as_study(model, data, options))
+
+
+def series(t, **options):
+    table = {"t": t, "v": np.arange(len(t))}
+    return prepared(gb.Model("t", "v"), table, **options).targets.inputs["t"][len(t) :].tolist()
+
+
+def weekly():
+    cells = [(site, lon, week) for site, lon in (("a", 0), ("b", 1), ("c", 1)) for week in range(5)]
+    return pd.DataFrame(cells, columns=["site", "lon", "week"]).assign(cases=np.arange(15))
+
+
+def test_a_forecast_keeps_the_step_and_ends_where_it_was_asked_to():
+    assert series([0, 2, 4, 8], until=13) == [10, 12, 13]
+    assert series([0, 2, 4, 8], horizon="4") == [10, 12]
+
+
+@pytest.mark.parametrize("option", [{"horizon": "3 months"}, {"until": "2024-04-30"}])
+def test_month_ends_are_forecast_as_month_ends(option):
+    ends = pd.date_range("2023-11-30", periods=6, freq="ME")
+    assert series(ends[:3], **option) == ends[3:].tolist()
+
+
+def test_a_year_alone_is_its_first_of_january():
+    assert series(pd.date_range("2011-09", periods=3, freq="MS"), until=2012)[-1] == pd.Timestamp(
+        "2012"
+    )
+
+
+@pytest.mark.parametrize(
+    ("t", "option", "message"),
+    [
+        ([0, 1, 2], {"until": 1}, "must be after"),
+        ([0, 1, 2], {"until": "soon"}, "must be a plain number"),
+        ([0, 1, 2], {"horizon": "2 years"}, "holds plain numbers"),
+        (pd.date_range("2024", periods=3), {"horizon": 2}, "needs a unit"),
+        ([0, 1, 2], {"untill": 5}, 'Did you mean "until"'),
+    ],
+)
+def test_a_forecast_that_cannot_be_laid_out_is_refused(t, option, message):
+    with pytest.raises(gb.InputError, match=message):
+        series(t, **option)
+
+
+def test_absent_cells_of_a_site_by_week_grid_are_predicted_after_the_tables_rows():
+    table = weekly().drop(index=[1, 3, 8, 13])  # Week 3 is absent at every site.
+    added = prepared(SPACE_TIME, table).targets.inputs[len(table) :]
+    assert added[["site", "week"]].to_numpy().tolist() == [["a", 1], ["a", 3], ["b", 3], ["c", 3]]
+
+
+def test_a_table_of_sites_gives_the_same_rows_as_coordinates_in_the_table():
+    table, sites = weekly(), {"site": ["c", "z", "b", "a"], "lon": [1, 9, 1, 0]}
+    joined = prepared(SPACE_TIME, table.drop(columns="lon"), sites=sites)
+    assert joined.problem.rows.x.tolist() == prepared(SPACE_TIME, table).problem.rows.x.tolist()
+
+
+def test_a_site_with_two_positions_is_refused_by_its_rows():
+    table = weekly()
+    table.loc[7, "lon"] = 4
+    with pytest.raises(gb.InputError, match=r'row 7: site "b" has lon 4, but 1 in row 5'):
+        prepared(SPACE_TIME, table)
+    sites = {"site": ["a", "b", "c", "b"], "lon": [0, 1, 1, 4]}
+    with pytest.raises(gb.InputError, match=r'row 3: site "b" has other values of lon in row 1'):
+        prepared(SPACE_TIME, table.drop(columns="lon"), sites=sites)
+
+
+def test_events_are_counted_in_bins_whose_exposure_adds_up_to_the_span():
+    model = gb.Model("t", "events", likelihood="poisson", exposure="bins")
+    problem = prepared(model, {"t": [0, 0.5, 1, 3, 6.3]}, bin_width=2).problem
+    assert problem.y.tolist() == [3, 1, 1]
+    assert problem.rows.exposure.sum() * 2 == pytest.approx(6.3)
