@@ -17,7 +17,6 @@ from gpbayes.cli.options import (
     TimeLimit,
     taking,
 )
-from gpbayes.cli.terminal import command_line
 
 
 @taking(MODEL)
@@ -60,7 +59,6 @@ def check(
                 scheduler=scheduler,
                 time_limit=time_limit,
                 fail_on_findings=fail_on_findings,
-                command=command_line(),
             )
         )
     study = load(subjects[0])

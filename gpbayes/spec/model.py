@@ -135,7 +135,7 @@ def choice[Option: str](word: str, options: Iterable[Option], what: str) -> Opti
 
 
 def _parsed[Value](given: Value | str) -> Value:
-    return parse(given) if isinstance(given, str) else given  # type: ignore[no-any-return]
+    return parse(given) if isinstance(given, str) else given
 
 
 def _kernel(given: Kernel | str | Mapping[str, Kernel | str]) -> Kernel:

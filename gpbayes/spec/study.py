@@ -31,7 +31,7 @@ class Forecast:
     def overridden(self, **given: Any) -> Self:
         """Change some settings. Any new place to predict takes over from the old one."""
         places = ("at", "until", "horizon")
-        cleared = dict.fromkeys(places) if given.keys() & places else {}
+        cleared: dict[str, Any] = dict.fromkeys(places) if given.keys() & places else {}
         return replace(self, **cleared | given)
 
 

@@ -132,4 +132,4 @@ def _on_sphere(longitude: Vector, latitude: Vector) -> Matrix:
     """Points in space, in km. Chords between them keep every radial kernel positive definite."""
     east, north = np.radians(longitude), np.radians(latitude)
     unit = [np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)]
-    return EARTH_RADIUS_KM * np.column_stack(unit)
+    return np.asarray(EARTH_RADIUS_KM * np.column_stack(unit))

@@ -51,7 +51,7 @@ class LabelInput:
 
     def decode(self, x: Vector) -> NDArray[Any]:
         known = np.array([*self.labels, None], dtype=object)
-        return known[np.where(x < len(self.labels), x, len(self.labels)).astype(int)]
+        return np.asarray(known[np.fmin(x, len(self.labels)).astype(int)])
 
 
 @dataclass(frozen=True)

@@ -75,10 +75,13 @@ values = st.recursive(
     lambda inner: st.lists(inner, max_size=2),
     max_leaves=3,
 ).map(lambda value: json.dumps(value).replace("NaN", "nan").replace("Infinity", "inf"))
+SECTIONS = {
+    "model": "kernel kernel.a noise mean likelihood transform time_unit",
+    "predict": "until level at",
+    "data": "missing sheet encoding delimiter header_row bin_width sites y_error",
+}
 keys = st.sampled_from(
-    "title data model.kernel model.kernel.a model.noise model.mean model.likelihood model.transform "  # noqa: SIM905
-    "model.time_unit predict.until predict.level predict.at data.missing data.sheet data.encoding "
-    "data.delimiter data.header_row data.bin_width data.sites data.y_error".split()
+    ["title", "data", *(f"{name}.{key}" for name in SECTIONS for key in SECTIONS[name].split())]
 )
 
 
