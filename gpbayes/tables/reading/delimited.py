@@ -45,7 +45,8 @@ def read_delimited(name: str, content: bytes, options: ReadOptions, wanted: Sequ
     if options.header_row and options.header_row > len(lines):
         raise InputError(f"{name} has no line {options.header_row}. Check {option('header_row')}.")
     stated = re.fullmatch(r'"?sep=([\t;,|])"?', lines[0])  # Excel's own way to say it.
-    seen = [mark for mark in DELIMITERS if mark == "\t" or any(mark in line for line in lines)]
+    top = "".join(lines)
+    seen = [mark for mark in DELIMITERS if mark in top or mark.isspace()]
     delimiters = options.delimiter or (stated[1] if stated else seen)
     readings = [_header(name, lines, mark, options.header_row, wanted) for mark in delimiters]
     header = max(readings, key=lambda reading: reading.merit)
@@ -86,20 +87,26 @@ def _header(
     reader = csv.reader(
         (line + "\n" for line in lines[skipped:]), delimiter=delimiter, skipinitialspace=True
     )
-    try:
-        rows, ends = zip(*((row, skipped + reader.line_num) for row in reader), strict=True)
-    except csv.Error:
-        rows, ends = ([],), (1,)  # A cell of 128 KB: this is not the file's delimiter.
+    read = []
+    with suppress(csv.Error):  # A cell of over 128 KB ends the search.
+        for row in reader:
+            read.append((row, skipped + reader.line_num))
+    rows, ends = zip(*read or [([], 1)], strict=True)
     limits.check_shape(name, 1, max(map(len, rows)))
     # NumPy and many instruments write the header as a comment.
     bare = [_uncommented(row, delimiter, wanted) for row in rows]
     at = 0 if given else layout.find_header(bare, wanted)
     below = [row for row in rows[at + 1 :] if any(row) and not row[0].startswith("#")]
-    width = len(bare[at])
+    names = bare[at]
+    # R's write.table starts each row with its name, in quotes, and has no header for that.
+    quoted = all(line.startswith('"') for line in lines[ends[at] - 1 :] if line)
+    if quoted and {len(row) for row in below} == {len(names) + 1} and all(r[-1] for r in below):
+        names = ["", *names]
+    width = len(names)
     fits = [len(row) >= width and not any(row[width:]) for row in below[:ROWS_COMPARED]]
     share = sum(fits) / len(fits) if fits else 1.0
-    merit = layout.names_found(bare[at], wanted), width > 1 and share > 0.5, share
-    return Header(delimiter, bare[at], ends[at], max(map(len, [bare[at], *below])), merit)
+    merit = layout.names_found(names, wanted), width > 1 and share > 0.5, share
+    return Header(delimiter, names, ends[at], max(map(len, [names, *below])), merit)
 
 
 def _uncommented(row: list[str], delimiter: str, wanted: Sequence[str]) -> list[str]:

@@ -22,6 +22,8 @@ SAVED_AS = {
     "untidy names": " Day , LEVEL \n1, 2.5\n 2,-1234.75 \n3,4\n",
     "trailing delimiters": "day,level\n1,2.5,\n2,-1234.75,\n3,4,\n",
     "index column": ",day,level\n0,1,2.5\n1,2,-1234.75\n2,3,4\n",
+    "R's row names": '"day" "level"\n"1" 1 2.5\n"2" 2 -1234.75\n"3" 3 4\n',
+    "aligned with tabs": "day\t\tlevel\n1\t\t2.5\n2\t-1234.75\n3\t\t4\n",
     "comments": "# levels\nday,level\n1,2.5\n# moved, twice, here\n2,-1234.75\n3,4\n",
     "repeated header": "day,level\n1,2.5\nday,level\n2,-1234.75\n3,4\n",
     "notes below": CLEAN + "\nSource: the gauge\n",
