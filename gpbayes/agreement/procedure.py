@@ -54,7 +54,8 @@ def compare(
     other
         An engine with any of the methods, and perhaps `restrictions`.
     seed
-        Every call to an engine gets a different seed made from it.
+        The reference's first fit gets it as it is, and so equals a fit made alone. Every other
+        call gets a different one made from it.
     asked
         Rows that the user wants predicted. Some of them join the rows compared.
     total_rows
@@ -74,11 +75,11 @@ def compare(
     """
     pair = Pair.of(problem, reference, other)
     levels = pair.levels(witnessed=bool(witnesses))
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(np.random.SeedSequence(seed).spawn(1)[0])
     rows = pair.other.restrictions.rows or probe_rows(problem, asked, rng)
     trial = _Trial(pair, levels, rows, rng, rebuild, progress or (lambda stage: None))
     try:
-        trial.run(witnesses)
+        trial.run(seed, witnesses)
     except EngineError as error:
         failed = Check(trial.level, "completed", Status.INCONCLUSIVE, np.nan, 0, str(error))
         trial.checks["completed"] = [failed]
@@ -117,10 +118,10 @@ class _Trial:
     def failed(self) -> bool:
         return status_of(self.all_checks) is Status.FAIL
 
-    def run(self, witnesses: Sequence[Witness]) -> None:
+    def run(self, seed: int, witnesses: Sequence[Witness]) -> None:
         reference, problem = self.pair.reference, self.pair.problem
         if problem.free:
-            mode, draws = self.optimise(reference).values, self.draw(reference)
+            mode, draws = self.optimise(reference, seed).values, self.draw(reference, seed)
         else:
             mode = np.empty(0)
             draws = reference.draws = Draws.point(mode)
@@ -148,20 +149,20 @@ class _Trial:
     def seed(self) -> int:
         return int(self.rng.integers(2**31))
 
-    def optimise(self, side: Participant) -> Optimum:
+    def optimise(self, side: Participant, seed: int) -> Optimum:
         self.start(Level.SAMPLING, f"{side.name}: finding the mode")
-        optimum = side.optimise(self.seed())
+        optimum = side.optimise(seed)
         if Level.OPTIMUM in self.levels:
             self.checks[f"{side.name} optimiser"] = [optimiser_check(side.name, optimum)]
         return optimum
 
-    def draw(self, side: Participant) -> Draws:
+    def draw(self, side: Participant, seed: int) -> Draws:
         """Fresh draws, twice as many as the last time, and their diagnostics."""
         doublings = self.doublings[side.name] = self.doublings.get(side.name, -1) + 1
         first = REFERENCE_ESS if side is self.pair.reference else OTHER_ESS
         ess = first * 2 ** min(doublings, DOUBLINGS)
         self.start(Level.SAMPLING, f"{side.name}: sampling{' afresh' if doublings else ''}")
-        draws = side.sample(ess, self.seed())
+        draws = side.sample(ess, seed)
         if Level.SAMPLING in self.levels:
             summaries, fixed = summarise(draws, side.problem.names), side.restrictions.fixed_draws
             self.checks[side.name] = sampler_checks(side.name, draws, summaries, fixed=fixed)
@@ -189,7 +190,7 @@ class _Trial:
         sd = Sample.of(self.pair.problem, reference.name, draws).sd
         for attempt in range(2):
             for side in self.pair.sides if attempt else [other]:
-                before, found = side.optimum, self.optimise(side)
+                before, found = side.optimum, self.optimise(side, self.seed())
                 if before and before.converged and not found.log_posterior > before.log_posterior:
                     side.optimum = before
                     self.checks[f"{side.name} optimiser"] = [optimiser_check(side.name, before)]
@@ -209,7 +210,7 @@ class _Trial:
         earlier: frozenset[Sighting] = frozenset()
         for turn in range(ROUNDS):
             for side in drawing:
-                self.draw(side)
+                self.draw(side, self.seed())
             last = turn >= DOUBLINGS
             drawing = [side for side in sides if not self.converged(side)]
             if drawing:
