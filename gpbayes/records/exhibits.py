@@ -22,6 +22,7 @@ class Line:
     label: str = ""
     tone: Tone = "first"
     dashed: bool = False
+    thin: bool = False
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,7 @@ class Surface:
     values: Coordinates
     label: str = ""
     diverging: bool = False
+    log: bool = False  # Colours follow the logarithm.
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,7 @@ class Places:
     y: Coordinates
     values: Coordinates
     label: str = ""
+    log: bool = False
 
 
 @dataclass(frozen=True)
@@ -114,6 +117,8 @@ class Chart:
     y_names: tuple[str, ...] = ()
     equal: bool = False  # A unit is as long on both axes, as on a map.
     height: float = 1.0  # As a multiple of the usual one.
+    y_covers: tuple[float, ...] = ()  # Values that the vertical axis includes, whatever is drawn.
+    bare_y: bool = False  # No vertical axis, as for a density.
 
 
 @dataclass(frozen=True)
@@ -136,11 +141,12 @@ class Cell:
 
 @dataclass(frozen=True)
 class Grid:
-    """A table. The report formats its numbers; None is a blank."""
+    """A table. The report formats its numbers; None is a blank, and a lone cell is a heading."""
 
     header: tuple[str, ...]
     rows: tuple[tuple[Cell | str | float | None, ...], ...]
     caption: str = ""
+    numbers_from: int | None = None  # From this column on, text is set like numbers.
 
 
 @dataclass(frozen=True)

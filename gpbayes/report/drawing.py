@@ -64,6 +64,7 @@ def svg(chart: Chart, width: float) -> bytes:
     height = _height(chart, width)
     longest_name = min(max(map(len, chart.y_names), default=0), _name_length(width))
     left = max(0.55, 0.15 + longest_name / CHARACTERS_PER_INCH) + (0.17 if chart.y_label else 0)
+    left = 0.2 if chart.bare_y else left
     right = 0.85 if any(isinstance(layer, Surface | Places) for layer in chart.layers) else 0.2
     bottom, top = 0.48 if chart.x_label else 0.3, 0.18
     inner = width - left - right, height - bottom - top
@@ -111,7 +112,14 @@ def _chart(axes: Axes, chart: Chart, width: float) -> dict[str, Artist]:
         axes.figure.colorbar(
             matplotlib.colorizer.ColorizingArtist(scale), cax=bar, label=one_line(scale_label, up)
         ).outline.set_visible(False)  # type: ignore[operator]
-        bar.yaxis.set_major_locator(ticker.MaxNLocator(5))
+        _ticks(bar.yaxis, False, [], 5, 0)
+    if chart.y_covers:
+        axes.update_datalim([(0, y) for y in chart.y_covers], updatex=False)
+        axes.autoscale(axis="y")
+    if chart.bare_y:
+        axes.set_ylim(bottom=0)
+        axes.yaxis.set_visible(False)
+        axes.spines["left"].set_visible(False)
     if chart.equal:
         axes.set_aspect("equal")
     axes.set_xlabel(one_line(chart.x_label, across))

@@ -62,4 +62,6 @@ def _legend(figure: Figure) -> list[Layer]:
 
 def _numeric_columns(grid: Grid) -> set[int]:
     """The columns that are set to the right: those with a number in them."""
+    if grid.numbers_from is not None:
+        return set(range(grid.numbers_from, len(grid.header)))
     return {i for row in grid.rows for i, cell in enumerate(row) if isinstance(cell, Number)}

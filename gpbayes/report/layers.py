@@ -7,7 +7,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.colorizer import Colorizer
-from matplotlib.colors import CenteredNorm, Normalize
+from matplotlib.colors import CenteredNorm, LogNorm, Normalize
 from matplotlib.dates import date2num
 
 from gpbayes.records.exhibits import (
@@ -46,9 +46,8 @@ def colour_scale(chart: Chart) -> tuple[Colorizer, str] | None:
         return None
     first = coloured[0]
     diverging = isinstance(first, Surface) and first.diverging
-    scale = Colorizer(
-        DIVERGING if diverging else SEQUENTIAL, CenteredNorm() if diverging else Normalize()
-    )
+    norm = CenteredNorm() if diverging else LogNorm() if first.log else Normalize()
+    scale = Colorizer(DIVERGING if diverging else SEQUENTIAL, norm)
     scale.autoscale(np.ma.masked_invalid(np.concatenate([c.values.ravel() for c in coloured])))
     return scale, first.label
 
@@ -62,7 +61,7 @@ def add(axes: Axes, layer: Layer, chart: Chart, scale: Colorizer | None) -> Arti
                 positions(layer.x[kept]),
                 layer.y[kept],
                 color=COLOURS[layer.tone],
-                linewidth=1.5 if len(kept) < MOST_VECTOR_MARKS else 0.9,
+                linewidth=0.9 if layer.thin or len(kept) > MOST_VECTOR_MARKS else 1.6,
                 linestyle=(0, (3.5, 2.5)) if layer.dashed else "-",
                 zorder=4,
             )[0]

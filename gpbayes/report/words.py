@@ -15,6 +15,13 @@ def number(value: float | None, digits: int = 4) -> str:
     return text.replace("-", "−").replace("inf", "∞")
 
 
+def to_error(value: float, error: float) -> str:
+    """A number, as far as the second digit of its uncertainty."""
+    if not (0 < error < math.inf and 1e-4 < max(abs(value), error) < 1e9):
+        return number(value, 3)
+    return f"{value:z,.{max(0, 1 - math.floor(math.log10(error)))}f}".replace("-", "−")
+
+
 def counted(count: int, noun: str) -> str:
     """Such as "1 row" and "2,000 rows"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

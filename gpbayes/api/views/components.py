@@ -1,0 +1,46 @@
+"""Each additive part of a fitted function, along the input that it changes fastest with."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gpbayes.api.views import grids
+from gpbayes.api.views.curves import Fitted, answer
+from gpbayes.api.views.grids import Named
+from gpbayes.closed_form.kernels import columns_of
+from gpbayes.records.run import Run
+from gpbayes.records.views import Component, inputs_of
+
+CYCLES = 5  # Enough to show a season's shape and its drift; more would blur into a band.
+MOST_COMPONENTS = 12
+
+
+def components(run: Run, fitted: Fitted, named: Named) -> tuple[Component, ...]:
+    """The components of a model that has several. A constant has no input to be shown along."""
+    problem = run.problem
+    names = [name for name in problem.components if columns_of(problem.terms_of(name))]
+    if len(problem.components) < 2:
+        return ()
+    return tuple(_component(run, fitted, named, name) for name in names[:MOST_COMPONENTS])
+
+
+def _component(run: Run, fitted: Fitted, named: Named, name: str) -> Component:
+    problem = run.problem
+    terms, x = problem.terms_of(name), problem.rows.x
+    steps = {
+        i: grids.finest_step(terms, named, i)
+        for i in inputs_of(problem.encoding, columns_of(terms))
+    }
+    along = max(steps, key=lambda i: np.ptp(x[:, i]) / steps[i])
+    step, cycles, period = steps[along], 0, grids.longest_period(terms, named, along)
+    values = grids.across(problem, along, step)
+    if along in problem.encoding.continuous:
+        start, end = values[0], values[-1]
+        if period and end - start > CYCLES * period:
+            start, cycles = end - CYCLES * period, CYCLES
+        values = grids.spaced(max(start, end - grids.MOST_POINTS * step), end, step / 2)
+    view = grids.transect(problem, grids.typical(problem), along, values)
+    # Terms add up on the scale that is fitted, so one alone stays there.
+    answer([view], fitted, replace(problem.response, transform=None), run.level, name)
+    size = float(np.ptp(view.curves["closed_form"].centre)) if period else None
+    return Component(name, view, cycles, size)

@@ -1,0 +1,121 @@
+"""Choose rows at which to show a fitted function."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from gpbayes.records.views import Marks, Transect
+from gpbayes.spec.kernels import Kind
+from gpbayes.tables.arrays import Indices, Mask, Matrix, Vector
+from gpbayes.tables.inputs import LabelInput
+from gpbayes.tables.problem import Problem, Term
+
+type Named = Mapping[str, float]
+
+FEWEST_POINTS = 160  # Straight segments between them look like a curve.
+MOST_POINTS = 900  # One for each pixel of a wide chart.
+STEPS_PER_LENGTHSCALE = 3
+STEPS_PER_CYCLE = 12  # At a periodic lengthscale of 1 or more; a shorter one needs more.
+MOST_LABELS = 30  # Along one axis.
+GAP = 1.5  # In typical steps of time. Months differ in length by less.
+
+
+def finest_step(terms: Sequence[Term], named: Named, column: int) -> float:
+    """The longest step along a column that still resolves some terms."""
+    steps = [math.inf]
+    for factor in (factor for term in terms for factor in term.factors):
+        if column in factor.columns and factor.lengthscales:
+            length = named[factor.lengthscales[factor.columns.index(column)]]
+            steps.append(
+                named[factor.period] * min(length, 1) / STEPS_PER_CYCLE
+                if factor.period
+                else length / STEPS_PER_LENGTHSCALE
+            )
+    return min(steps)
+
+
+def longest_period(terms: Sequence[Term], named: Named, column: int) -> float:
+    """The longest cycle along a column, or 0 if there is none."""
+    factors = (f for term in terms for f in term.factors if f.columns == (column,))
+    return max((named[f.period] for f in factors if f.period), default=0.0)
+
+
+def spaced(start: float, end: float, step: float, fewest: int = FEWEST_POINTS) -> Vector:
+    """Evenly spaced values, about `step` apart if a chart can show so many."""
+    return np.linspace(start, end, int(np.clip((end - start) / step, fewest, MOST_POINTS)))
+
+
+def evenly(total: int, count: int) -> Indices:
+    """At most `count` positions among `total`, the first and the last included."""
+    return np.linspace(0, total - 1, min(total, count)).round().astype(np.intp)
+
+
+def commonest(codes: Vector, count: int) -> Vector:
+    """The most frequent of some label codes, in their own order."""
+    return np.sort(np.argsort(-np.bincount(codes.astype(np.intp)), kind="stable")[:count]) * 1.0
+
+
+def typical(problem: Problem) -> Vector:
+    """The median of each input, or its commonest label."""
+    return np.array(
+        [
+            commonest(column, 1)[0] if isinstance(each, LabelInput) else np.median(column)
+            for each, column in zip(problem.encoding.inputs, problem.rows.x.T, strict=False)
+        ]
+    )
+
+
+def across(problem: Problem, along: int, step: float, fewest: int = FEWEST_POINTS) -> Vector:
+    """Values that cover the range of one input, or its commonest labels."""
+    column = problem.rows.x[:, along]
+    if along in problem.encoding.continuous:
+        return spaced(column.min(), column.max(), step, fewest)
+    return commonest(column, min(MOST_LABELS, len(np.unique(column))))
+
+
+def varied(held: Vector, along: int, values: Vector) -> Matrix:
+    """Copies of one row, with other values in one column."""
+    rows = np.tile(held, (len(values), 1))
+    rows[:, along] = values
+    return rows
+
+
+def transect(problem: Problem, held: Vector, along: int, values: Vector) -> Transect:
+    """Rows along one input, with the others as in `held`."""
+    return Transect(rows=problem.encoding.rows(varied(held, along, values)), along=along)
+
+
+def observed(problem: Problem) -> Vector:
+    """y on the table's scale, per unit of exposure."""
+    exposure = problem.rows.exposure
+    return problem.response.inverse(problem.y) / (1 if exposure is None else exposure)
+
+
+def with_data(view: Transect, problem: Problem, chosen: Mask | None = None) -> Transect:
+    """Add the observations that lie along a transect, and take on their exposure."""
+    x = problem.rows.x[:, view.along]
+    inside = (x >= view.x[0]) & (x <= view.x[-1])
+    rows = np.flatnonzero(inside if chosen is None else inside & chosen)
+    error, exposure = problem.rows.error, problem.rows.exposure
+    marks = Marks(x[rows], observed(problem)[rows], None if error is None else error[rows])
+    if exposure is not None and len(rows):
+        rows = rows[np.argsort(x[rows])]
+        between = np.interp(view.x, x[rows], exposure[rows])
+        view = replace(view, rows=replace(view.rows, exposure=between))
+    return replace(view, data=marks)
+
+
+def gaps(seen: Vector, times: Vector) -> Matrix:
+    """The stretches of `times` that one site's own times skip: a row of start and end for each."""
+    step = np.median(np.diff(times))
+    edges = np.concatenate([[times[0] - step], np.unique(seen), [times[-1] + step]])
+    before = np.flatnonzero(np.diff(edges) > GAP * step)
+    ends = np.column_stack([edges[before] + step / 2, edges[before + 1] - step / 2])
+    return ends.clip(times[0], times[-1])
+
+
+def is_cyclic(term: Term) -> bool:
+    """Whether a term repeats along some input."""
+    return any(factor.kind is Kind.PERIODIC for factor in term.factors)

@@ -1,0 +1,105 @@
+"""The hyperparameters, as each engine found them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gpbayes.api.views import grids
+from gpbayes.api.views.priors import prior_density, prior_range
+from gpbayes.records.comparison import EngineFit
+from gpbayes.records.engine import Draws, Engine, Query
+from gpbayes.records.run import Run
+from gpbayes.records.summary import independent, summarise
+from gpbayes.records.views import Column, Marginal, Pull, Ranks
+from gpbayes.tables.arrays import Vector
+from gpbayes.tables.problem import Parameter, Problem
+
+DENSITY_POINTS = 160
+MOST_MARGINALS = 24
+MOST_RANK_PLOTS = 3
+PULL_ROWS = 300
+
+
+def columns(run: Run) -> tuple[Column, ...]:
+    """Every engine's fit. A check on a subset also has the closed form's fit of those rows."""
+
+    def column(engine: str, subset: bool, fit: EngineFit) -> Column:
+        posterior = summarise(fit.draws, run.problem.names, run.level) if fit.draws else {}
+        return Column(engine, subset, fit, posterior)
+
+    if run.comparison and run.comparison.rows_checked < len(run.problem):
+        checked = (column(name, True, fit) for name, fit in run.comparison.fits.items())
+        return column("closed_form", False, run.fits["closed_form"]), *checked
+    return tuple(column(name, False, fit) for name, fit in run.fits.items())
+
+
+def marginals(problem: Problem, columns: Sequence[Column]) -> tuple[Marginal, ...]:
+    """Prior and posterior densities of the free parameters."""
+    sampled = [column for column in columns if column.posterior]
+    free = problem.free[:MOST_MARGINALS] if sampled else ()
+    return tuple(_marginal(parameter, i, sampled) for i, parameter in enumerate(free))
+
+
+def _marginal(parameter: Parameter, position: int, columns: Sequence[Column]) -> Marginal:
+    scaled, natural = (np.log, np.exp) if parameter.positive else (np.positive, np.positive)
+    summaries = [column.posterior[parameter.name] for column in columns]
+    lower, upper = scaled([min(s.lower for s in summaries), max(s.upper for s in summaries)])
+    # Three times the posterior's width shows the slope of the prior, unless that is narrower.
+    width = upper - lower or 1.0
+    prior_lower, prior_upper = scaled(prior_range(parameter, 0.999))
+    start = min(max(lower - width, prior_lower), lower - width / 3)
+    end = max(min(upper + width, prior_upper), upper + width / 3)
+    edges = np.linspace(start, end, DENSITY_POINTS + 1)
+    x = natural((edges[1:] + edges[:-1]) / 2)
+    posteriors = tuple(
+        _density(scaled(draws.flat[:, position]), draws.weights, summary.ess, edges)
+        for column, summary in zip(columns, summaries, strict=True)
+        if (draws := column.fit.draws)
+    )
+    prior = prior_density(parameter, x) * (x if parameter.positive else 1)
+    return Marginal(parameter.name, x, prior, posteriors)
+
+
+def _density(values: Vector, weights: Vector, ess: float, edges: Vector) -> Vector:
+    """A Gaussian kernel estimate, with Silverman's bandwidth for the effective sample size."""
+    step = edges[1] - edges[0]
+    quartiles = np.quantile(values, (0.25, 0.75), weights=weights, method="inverted_cdf")
+    bandwidth = np.fmax(0.9 * np.ptp(quartiles) / 1.34 * np.fmax(ess, 1) ** -0.2, step)
+    kernel = np.exp(-0.5 * (np.subtract.outer(edges[1:], edges[1:]) / bandwidth) ** 2)
+    mass = np.histogram(values, edges, weights=weights)[0]
+    density: Vector = kernel @ mass / (bandwidth * np.sqrt(2 * np.pi))
+    return density
+
+
+def pull(run: Run, engine: Engine) -> Pull | None:
+    """Compare the curves at the maximum-likelihood and MAP estimates, at the table's rows."""
+    problem, fit = run.problem, run.fits["closed_form"]
+    if not (fit.ml and fit.map and problem.free):
+        return None
+    query = Query(problem.rows.take(grids.evenly(len(problem), PULL_ROWS)))
+    ml, mode = (engine.predict(Draws.point(o.values), query).function for o in (fit.ml, fit.map))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        moves = np.where(
+            [parameter.positive for parameter in problem.free],
+            np.log(fit.map.values / fit.ml.values),
+            0.0,
+        )
+        in_sds = np.nan_to_num(abs(ml.mean - mode.mean) / mode.sd, posinf=0.0)
+    apart = problem.response.inverse(ml.mean) - problem.response.inverse(mode.mean)
+    return Pull(problem.names[abs(moves).argmax()], float(abs(apart).max()), float(in_sds.max()))
+
+
+def ranks(problem: Problem, columns: Sequence[Column]) -> tuple[Ranks, ...]:
+    """Rank plots of the last engine that ran chains, for the parameters that mixed worst."""
+    for column in reversed(columns):
+        if (draws := column.fit.draws) and not independent(draws) and len(draws.values) > 1:
+            r_hat = np.array([column.posterior[name].r_hat for name in problem.names], float)
+            worst = np.argsort(-np.nan_to_num(r_hat, nan=np.inf), kind="stable")[:MOST_RANK_PLOTS]
+            return tuple(_ranks(problem.names[i], draws.values[..., i]) for i in worst)
+    return ()
+
+
+def _ranks(name: str, chains: Vector) -> Ranks:
+    quantiles = np.linspace(0, 1, 51)
+    below = (chains[..., None] <= np.quantile(chains, quantiles)).mean(axis=1)
+    return Ranks(name, quantiles, below - below.mean(axis=0))

@@ -1,0 +1,147 @@
+"""Choose how to show a fit, from the number and the kinds of its inputs."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gpbayes.api.views import grids
+from gpbayes.api.views.curves import Fitted, answer
+from gpbayes.api.views.grids import Named
+from gpbayes.api.views.sites import all_sites, find_panel, panels
+from gpbayes.records.run import Run
+from gpbayes.records.views import Curve, Marks, Sample, Scene, Sheet, Transect, View
+from gpbayes.spec.model import Likelihood
+from gpbayes.tables.arrays import Indices, Matrix, Vector
+from gpbayes.tables.problem import Problem
+from gpbayes.tables.reading import read_table
+
+SAMPLE_ROWS = 400
+SHEET_POINTS = 1_600
+SHEET_MARGIN = 0.03  # Of the range, so that markers on the edge are whole.
+SLICE_POINTS = 40
+MOST_SLICES = 12
+PANEL_POINTS = 100
+DETAIL_STEPS = 400
+HISTORY = 1.0  # A forecast is shown after this many times its length of the past,
+SHORTEST_HISTORY = 0.1  # and at least this share of the series.
+
+
+def scene(run: Run, problem: Problem, fitted: Fitted, named: Named) -> Scene:
+    """Show the fit of `problem`, which is the run's own or some of its rows."""
+    whole, inputs = problem is run.problem, problem.encoding.inputs
+    continuous = problem.encoding.continuous
+    chosen = grids.evenly(len(problem), SAMPLE_ROWS)
+    sample = Sample(rows=problem.rows.take(chosen), observed=grids.observed(problem)[chosen])
+    panel = find_panel(problem)
+    if len(inputs) == len(continuous) == 1:
+        shown = _series(run, problem, named, whole)
+    elif panel:
+        step = grids.finest_step(problem.terms, named, panel.time)
+        times = grids.spaced(*_reach(run, problem, panel.time, whole), step, PANEL_POINTS)
+        shown = Scene(panels=panels(panel, times))
+        if whole:
+            x, stored = _stored(run)
+            shown = replace(shown, sites=all_sites(panel, x, stored.centre))
+    elif len(continuous) == 2 and np.ptp(problem.rows.x[:, list(continuous)], axis=0).all():
+        shown = Scene(sheet=_sheet(problem))
+    else:
+        shown = Scene(slices=_slices(problem, named))
+    if not shown.series:
+        shown = replace(shown, sample=sample)
+    views = [shown.series, shown.detail, shown.forecast, shown.sheet, shown.sample]
+    asked: list[View] = [v for v in (*views, *shown.slices, *shown.panels) if v and not v.curves]
+    answer(asked, fitted, problem.response, run.level)
+    if problem.likelihood is not Likelihood.GAUSSIAN:
+        return shown
+    slices = tuple(_with_residuals(view, sample, problem, chosen) for view in shown.slices)
+    return replace(shown, slices=slices)
+
+
+def _reach(run: Run, problem: Problem, along: int, whole: bool) -> tuple[float, float]:
+    """The range of the data and of the rows asked for."""
+    asked = [run.asked.x[:, along]] if whole and run.asked else []
+    values = np.concatenate([problem.rows.x[:, along], *asked])
+    return float(np.nanmin(values)), float(np.nanmax(values))
+
+
+def _series(run: Run, problem: Problem, named: Named, whole: bool) -> Scene:
+    def between(start: float, end: float) -> Transect:
+        view = grids.transect(problem, np.zeros(1), 0, grids.spaced(start, end, step))
+        return grids.with_data(view, problem)
+
+    first, last = problem.rows.x[:, 0].min(), problem.rows.x[:, 0].max()
+    start, end = _reach(run, problem, 0, whole)
+    step = grids.finest_step(problem.terms, named, 0)
+    # Detail finer than the data's own spacing is the prior's, and no more to be seen close up.
+    step = max(step, (last - first) / len(problem) / grids.STEPS_PER_LENGTHSCALE) or step
+    if start == end:
+        half = grids.STEPS_PER_LENGTHSCALE**2 * step if np.isfinite(step) else 1.0
+        start, end = start - half, end + half
+    series, detail, forecast = between(start, end), None, None
+    if whole and end - start > 2 * grids.MOST_POINTS * step:
+        # A coarser grid would show beats that are not there, so the table's own rows stand in.
+        x, stored = _stored(run)
+        series = replace(series, rows=problem.encoding.rows(x), curves={"closed_form": stored})
+        detail = between(max(first, last - DETAIL_STEPS * step), last)
+    if whole and run.asked and end > last > first:
+        shortest = min(SHORTEST_HISTORY * (last - first), DETAIL_STEPS * step / 2)
+        since = last - max(HISTORY * (end - last), shortest)
+        if since > first:
+            detail, forecast = None, between(since, end)
+    return Scene(series=series, detail=detail, forecast=forecast)
+
+
+def _stored(run: Run) -> tuple[Matrix, Curve]:
+    """The run's own predictions with their encoded inputs, in the order of the first input."""
+    encoding = run.problem.encoding
+    frame = run.predictions[run.predictions["mean"].notna()]
+    inputs = frame.iloc[:, : len(encoding.names)].set_axis(encoding.names, axis=1)
+    x = encoding.encode(read_table(inputs)).x
+    order = np.argsort(x[:, 0], kind="stable")
+    columns = ["mean", "lower", "upper", "sd"]
+    columns += [] if encoding.exposure else ["obs_lower", "obs_upper"]
+    return x[order], Curve(*frame[columns].to_numpy(float)[order].T)
+
+
+def _sheet(problem: Problem) -> Sheet:
+    first, second = problem.encoding.continuous
+    places = problem.rows.x[:, [first, second]]
+    margin = SHEET_MARGIN * np.ptp(places, axis=0)
+    side = round(SHEET_POINTS**0.5)
+    x, y = np.linspace(places.min(axis=0) - margin, places.max(axis=0) + margin, side).T
+    inputs = grids.varied(grids.typical(problem), first, np.tile(x, side))
+    inputs[:, second] = y.repeat(side)
+    return Sheet(
+        rows=problem.encoding.rows(inputs),
+        inputs=(first, second),
+        x=x,
+        y=y,
+        places=places,
+        observed=grids.observed(problem),
+    )
+
+
+def _slices(problem: Problem, named: Named) -> tuple[Transect, ...]:
+    """A slice along each input; of very many, those along which the function changes fastest."""
+    steps = np.array(
+        [grids.finest_step(problem.terms, named, i) for i in range(len(problem.encoding.inputs))]
+    )
+    changes = np.ptp(problem.rows.x[:, : len(steps)], axis=0) / steps
+    held = grids.typical(problem)
+    return tuple(
+        grids.transect(problem, held, i, grids.across(problem, i, steps[i], SLICE_POINTS))
+        for i in sorted(np.argsort(-changes, kind="stable")[:MOST_SLICES].tolist())
+    )
+
+
+def _with_residuals(view: Transect, sample: Sample, problem: Problem, chosen: Indices) -> Transect:
+    """Partial residuals: each row's residual, added to the slice at that row's input."""
+
+    def fitted(view: View) -> Vector:
+        return problem.response.forward(next(iter(view.curves.values())).centre)
+
+    x, residual = sample.rows.x[:, view.along], problem.y[chosen] - fitted(sample)
+    if view.along not in problem.encoding.continuous:
+        x, residual = x[np.isin(x, view.x)], residual[np.isin(x, view.x)]
+    partial = problem.response.inverse(np.interp(x, view.x, fitted(view)) + residual)
+    return replace(view, data=Marks(x, partial))

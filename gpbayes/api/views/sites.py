@@ -1,0 +1,67 @@
+"""Show a table that follows sites or groups over time."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from gpbayes.api.views import grids
+from gpbayes.records.views import Sites, Transect
+from gpbayes.tables.arrays import Matrix, Vector
+from gpbayes.tables.inputs import TimeInput
+from gpbayes.tables.panel import Panel
+from gpbayes.tables.problem import Problem
+
+FEWEST_TIMES = 5  # For the average site; with fewer, the table is a scatter and no set of series.
+MOST_PANELS = 12
+MOST_HEAT_SITES = 250  # One for each row of pixels.
+
+
+def find_panel(problem: Problem) -> Panel | None:
+    """The sites and their time, if the table is best seen as a set of series."""
+    inputs, continuous = problem.encoding.inputs, problem.encoding.continuous
+    dated = [i for i in continuous if isinstance(inputs[i], TimeInput)]
+    if len(inputs) < 2 or (len(inputs) == len(continuous) == 2 and not dated):
+        return None
+    if panel := Panel.find(problem):
+        return panel
+    if len(dated or continuous) != 1:
+        return None
+    panel = Panel.along(problem, (dated or continuous)[0])
+    repeats = len(problem) >= FEWEST_TIMES * len(panel.first_rows)
+    return panel if repeats and len(panel.times) > 1 else None
+
+
+def panels(panel: Panel, values: Vector) -> tuple[Transect, ...]:
+    """Some sites, spread from the lowest mean to the highest, each with its data and gaps."""
+    problem, times, first = panel.problem, panel.times, panel.first_rows
+    level = np.bincount(panel.site, grids.observed(problem)) / np.bincount(panel.site)
+    # Where sites keep their own times, nearly every site would seem to skip nearly every time.
+    shared = len(problem) > len(times) * len(level) / 2
+    views = []
+    for site in np.argsort(-level, kind="stable")[grids.evenly(len(level), MOST_PANELS)]:
+        own = panel.site == site
+        view = grids.transect(problem, problem.rows.x[first[site]], panel.time, values)
+        gaps = grids.gaps(problem.rows.x[own, panel.time], times) if shared else None
+        views.append(replace(grids.with_data(view, problem, own), gaps=gaps))
+    return tuple(views)
+
+
+def all_sites(panel: Panel, x: Matrix, mean: Vector) -> Sites:
+    """Arrange predictions at the rows `x` by site and time."""
+    encoding, first = panel.problem.encoding, panel.problem.rows.x[panel.first_rows]
+    others = [i for i in range(len(encoding.inputs)) if i != panel.time]
+    known = pd.MultiIndex.from_arrays(first[:, others].T)
+    site = known.get_indexer(pd.MultiIndex.from_arrays(x[:, others].T))
+    site, time, mean = site[site >= 0], x[site >= 0, panel.time], mean[site >= 0]
+    levels = np.bincount(site, mean) / np.bincount(site)
+    shown = np.argsort(levels, kind="stable")[grids.evenly(len(levels), MOST_HEAT_SITES)]
+    times = np.unique(time)
+    times = times[grids.evenly(len(times), 2 * grids.MOST_POINTS)]
+    row, column = pd.Index(shown).get_indexer(site), pd.Index(times).get_indexer(time)
+    kept = (row >= 0) & (column >= 0)
+    fitted = np.full((len(shown), len(times)), np.nan)
+    fitted[row[kept], column[kept]] = mean[kept]
+    coordinates = tuple(i for i in others if i in encoding.continuous)
+    places = first[:, list(coordinates)]
+    return Sites(len(known), panel.time, times, first[shown], fitted, coordinates, places, levels)

@@ -1,0 +1,204 @@
+"""What the engines say at the places that a report shows, as plain arrays.
+
+Inputs are encoded as in `Rows.x`. Values of y are on the table's own scale, and counts are per
+unit of exposure; a component, which is added to others, stays on the scale that is fitted.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from gpbayes.records.comparison import EngineFit
+from gpbayes.records.summary import Summary
+from gpbayes.tables.arrays import Matrix, Vector
+from gpbayes.tables.encoding import Encoding, Rows
+
+
+def inputs_of(encoding: Encoding, columns: Sequence[int]) -> list[int]:
+    """The inputs behind some columns of `Rows.x`, which may be points on a sphere."""
+    count = len(encoding.inputs)
+    behind = ((c,) if c < count else encoding.spheres[(c - count) // 3] for c in columns)
+    return list(dict.fromkeys(position for each in behind for position in each))
+
+
+@dataclass(frozen=True)
+class Curve:
+    """One engine's answer at some rows."""
+
+    centre: Vector  # The posterior mean; with a transform of y, its image, which is a median.
+    lower: Vector
+    upper: Vector
+    sd: Vector  # Before any transform is undone.
+    obs_lower: Vector | None = None
+    obs_upper: Vector | None = None
+    difference: Vector | None = None  # Of this mean from the closed form's, in its sds.
+
+
+@dataclass(frozen=True)
+class Marks:
+    """Observations, placed along one input."""
+
+    x: Vector
+    y: Vector
+    error: Vector | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class View:
+    """Some rows, and each engine's answer there, the closed form's first."""
+
+    rows: Rows
+    curves: dict[str, Curve] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Transect(View):
+    """The function along one input, with the others held still."""
+
+    along: int
+    data: Marks | None = None
+    gaps: Matrix | None = None  # The start and end of each stretch without observations.
+
+    @property
+    def x(self) -> Vector:
+        """The input that varies."""
+        return self.rows.x[:, self.along]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sheet(View):
+    """The function on a grid of two inputs. The first varies fastest in `rows`."""
+
+    inputs: tuple[int, int]
+    x: Vector
+    y: Vector
+    places: Matrix  # Where the observations are,
+    observed: Vector  # and their values.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sample(View):
+    """The function at some of the table's own rows."""
+
+    observed: Vector
+
+
+@dataclass(frozen=True)
+class Sites:
+    """The fitted function at every site and time of a table that follows sites over time."""
+
+    count: int  # Of all sites; a report has room for only some.
+    time: int  # The position of that input.
+    times: Vector
+    shown: Matrix  # The inputs of each site of `fitted`, from the lowest to the highest.
+    fitted: Matrix  # (site, time); NaN where nothing was predicted.
+    coordinates: tuple[int, ...]  # The inputs that place a site.
+    places: Matrix  # (site, coordinate), for all sites,
+    levels: Vector  # and the mean of the function at each.
+
+
+@dataclass(frozen=True)
+class Scene:
+    """The fit. Which parts it has depends on the inputs."""
+
+    series: Transect | None = None  # One input: all of it,
+    detail: Transect | None = None  # and its end, if the whole is too fine to read.
+    forecast: Transect | None = None
+    sheet: Sheet | None = None  # Two inputs.
+    slices: tuple[Transect, ...] = ()  # More; their marks are partial residuals.
+    panels: tuple[Transect, ...] = ()  # One for each of some sites or groups.
+    sites: Sites | None = None
+    sample: Sample | None = None
+
+
+@dataclass(frozen=True)
+class Component:
+    """One additive part of the function, without the mean."""
+
+    name: str
+    transect: Transect
+    cycles: int = 0  # For a long season: how many of its last cycles are shown.
+    size: float | None = None  # For a season: from the trough of its mean to the peak.
+
+
+@dataclass(frozen=True)
+class Column:
+    """One engine's hyperparameters."""
+
+    engine: str
+    subset: bool
+    fit: EngineFit
+    posterior: dict[str, Summary]
+
+
+@dataclass(frozen=True)
+class Marginal:
+    """One hyperparameter's prior and posteriors, as densities of its log if it is a scale."""
+
+    name: str
+    x: Vector
+    prior: Vector
+    posteriors: tuple[Vector, ...]  # One for each column that has a posterior.
+
+
+@dataclass(frozen=True)
+class Pull:
+    """How far the priors move the fit from maximum likelihood to the MAP estimate."""
+
+    parameter: str  # The one that moves most, by the ratio of its two values.
+    largest: float  # The largest gap between the two curves, on the table's scale,
+    in_sds: float  # and in posterior sds of the function.
+
+
+@dataclass(frozen=True)
+class Ranks:
+    """How each chain's share of the draws below a pooled quantile departs from the pool's."""
+
+    name: str
+    quantiles: Vector
+    departures: Matrix  # (chain, quantile)
+
+
+@dataclass(frozen=True)
+class Spread:
+    """A median and an equal-tailed interval."""
+
+    lower: Vector
+    median: Vector
+    upper: Vector
+
+
+@dataclass(frozen=True)
+class Correlation:
+    """How alike one component is at two rows that are some distance apart."""
+
+    component: str
+    columns: tuple[int, ...]  # Of `Rows.x`; several if they share a lengthscale.
+    distance: Vector
+    prior: Spread
+    fitted: Spread | None = None
+
+
+@dataclass(frozen=True)
+class PriorView:
+    """What the model believes before it sees y."""
+
+    along: int
+    x: Vector
+    functions: Matrix  # (draw, x), on the scale that is fitted.
+    correlations: tuple[Correlation, ...]
+
+
+@dataclass(frozen=True)
+class Views:
+    """All that the report of a run shows beyond the run's own record."""
+
+    scene: Scene
+    draws: int  # How many draws of the hyperparameters its curves average over.
+    subset: Scene | None = None  # Both engines on the rows checked, if those are not all.
+    components: tuple[Component, ...] = ()
+    columns: tuple[Column, ...] = ()
+    prior_ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
+    marginals: tuple[Marginal, ...] = ()
+    pull: Pull | None = None
+    ranks: tuple[Ranks, ...] = ()
+    prior: PriorView | None = None

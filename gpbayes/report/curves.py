@@ -1,0 +1,96 @@
+"""Charts of a function along one input."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from gpbayes.records.exhibits import Band, Chart, Coordinates, Layer, Line, Points, Rule, Spans
+from gpbayes.records.views import Curve, Transect
+from gpbayes.report import names
+from gpbayes.report.words import percent
+from gpbayes.spec.model import Likelihood
+from gpbayes.tables.arrays import Vector
+from gpbayes.tables.problem import Problem
+
+LABEL_WIDTH = 0.35  # Of the mark for one label, on either side of its tick.
+
+
+def curve_chart(
+    problem: Problem, view: Transect, level: float, *, data: str = "data", **rest: object
+) -> Chart:
+    """Each engine's curve and band, with the data."""
+    x, spread = _positions(problem, view)
+    layers: list[Layer] = []
+    if view.gaps is not None and len(view.gaps):
+        starts, ends = (names.decoded(problem, view.along, edge) for edge in view.gaps.T)
+        layers.append(Spans(starts, ends, "no data", "second" if len(view.curves) < 2 else "third"))
+    for (engine, curve), tone in zip(view.curves.items(), names.TONES, strict=False):
+        name = names.engine_name(engine) if len(view.curves) > 1 else _centre_name(problem)
+        centre, lower, upper = (spread(v) for v in (curve.centre, curve.lower, curve.upper))
+        if tone == "first":
+            if band := _observation_band(problem, curve):
+                label = f"{percent(level)} for a new observation"
+                layers.append(Band(x, spread(band[0]), spread(band[1]), label, "reference"))
+            layers.append(Band(x, lower, upper, f"{percent(level)} for the function"))
+            layers.append(Line(x, centre, name))
+        else:
+            layers.append(Line(x, centre, name, tone, dashed=True))
+            layers += [Line(x, edge, tone=tone, dashed=True, thin=True) for edge in (lower, upper)]
+    if view.data:
+        at = names.decoded(problem, view.along, view.data.x)
+        if view.along not in problem.encoding.continuous:
+            at = np.searchsorted(view.x, view.data.x)
+        label = data if view.data.error is None else f"{data} ± known error"
+        layers.append(Points(at, view.data.y, label, error=view.data.error))
+    if view.along in problem.encoding.continuous:
+        last = problem.rows.x[:, view.along].max(keepdims=True)
+        if view.x[-1] > last[0]:
+            layers.append(
+                Rule(names.decoded(problem, view.along, last)[0], label="end of the data")
+            )
+    rest = {"y_label": names.function_name(problem), **rest}
+    return names.chart_along(problem, view.along, view.x, *layers, **rest)
+
+
+def difference_chart(problem: Problem, view: Transect) -> Chart | None:
+    """How far each other engine's mean is from the closed form's."""
+    x, spread = _positions(problem, view)
+    lines = [
+        Line(x, spread(curve.difference), tone=tone)
+        for curve, tone in zip(view.curves.values(), names.TONES, strict=False)
+        if curve.difference is not None
+    ]
+    if not lines:
+        return None
+    other = " and ".join(map(names.engine_name, list(view.curves)[1:]))
+    return names.chart_along(
+        problem,
+        view.along,
+        view.x,
+        Rule(y=0),
+        *lines,
+        y_label="posterior sds",
+        title=f"Difference of the means: {other} − closed form",
+        height=0.5,
+        y_covers=(-0.25, 0.25),
+    )
+
+
+def _centre_name(problem: Problem) -> str:
+    return "posterior median" if problem.response.transform else "posterior mean"
+
+
+def _observation_band(problem: Problem, curve: Curve) -> tuple[Vector, Vector] | None:
+    if problem.likelihood is Likelihood.BERNOULLI:  # It would cover both 0 and 1.
+        return None
+    if curve.obs_lower is None or curve.obs_upper is None or np.isnan(curve.obs_lower).all():
+        return None
+    return curve.obs_lower, curve.obs_upper
+
+
+def _positions(problem: Problem, view: Transect) -> tuple[Coordinates, Callable[[Vector], Vector]]:
+    """Where to draw a transect, and how to lay its values out: a label gets a short step."""
+    if view.along in problem.encoding.continuous:
+        return names.decoded(problem, view.along, view.x), np.asarray
+    x = np.add.outer(np.arange(len(view.x)), [-LABEL_WIDTH, LABEL_WIDTH, LABEL_WIDTH]).ravel()
+    return x, lambda values: np.multiply.outer(values, [1, 1, np.nan]).ravel()

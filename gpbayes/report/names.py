@@ -1,0 +1,76 @@
+"""What to call engines, inputs and the function in a report."""
+
+from dataclasses import replace
+from typing import Any
+
+from numpy.typing import NDArray
+
+from gpbayes.records.exhibits import Chart, Layer, Tone
+from gpbayes.report.words import number
+from gpbayes.spec.model import Likelihood
+from gpbayes.tables.arrays import Vector
+from gpbayes.tables.inputs import LabelInput, TimeInput
+from gpbayes.tables.problem import Problem
+
+TONES: tuple[Tone, ...] = ("first", "second", "third", "fourth")
+_ENGINES = {"closed_form": "closed form", "pymc": "PyMC"}
+
+
+def engine_name(key: str) -> str:
+    """An engine's name in the middle of a sentence."""
+    return _ENGINES.get(key, key)
+
+
+def opening(text: str) -> str:
+    """Start a sentence with some text, leaving its other letters as they are."""
+    return text[:1].upper() + text[1:]
+
+
+def function_name(problem: Problem) -> str:
+    """The function, on the table's scale."""
+    name, exposure = problem.response.name, problem.encoding.exposure
+    if problem.likelihood is Likelihood.BERNOULLI:
+        return f"probability of {name}"
+    return f"{name} / {exposure}" if exposure else name
+
+
+def latent_name(problem: Problem) -> str:
+    """The function, on the scale where it is a Gaussian process."""
+    if problem.likelihood is Likelihood.GAUSSIAN:
+        return problem.response.label
+    return "log odds" if problem.likelihood is Likelihood.BERNOULLI else "log rate"
+
+
+def input_name(problem: Problem, position: int) -> str:
+    """The label of an input's axis."""
+    each = problem.encoding.inputs[position]
+    return f"{each.name} (UTC)" if isinstance(each, TimeInput) and each.zone else each.name
+
+
+def decoded(problem: Problem, position: int, x: Vector) -> NDArray[Any]:
+    """Encoded values as they are drawn: dates as dates, and all else as numbers."""
+    each = problem.encoding.inputs[position]
+    return each.decode(x) if isinstance(each, TimeInput) else x
+
+
+def labels(problem: Problem, position: int, x: Vector) -> tuple[str, ...]:
+    """The text of some encoded labels; nothing if the input holds numbers or dates."""
+    each = problem.encoding.inputs[position]
+    return tuple(map(str, each.decode(x))) if isinstance(each, LabelInput) else ()
+
+
+def chart_along(problem: Problem, position: int, x: Vector, *layers: Layer, **rest: Any) -> Chart:
+    """A chart whose horizontal axis is one input."""
+    chart = Chart(layers, input_name(problem, position), x_names=labels(problem, position, x))
+    return replace(chart, **rest)
+
+
+def site_name(problem: Problem, row: Vector, time: int) -> str:
+    """A site by its labels or, if it has none, by its coordinates."""
+    inputs = {i: name for i, name in enumerate(problem.encoding.names) if i != time}
+    named = [
+        f"{name} {label}" if label.isdecimal() else label
+        for i, name in inputs.items()
+        for label in labels(problem, i, row[[i]])
+    ]
+    return ", ".join(named or (f"{name} {number(row[i])}" for i, name in inputs.items()))
