@@ -18,16 +18,19 @@ from gpbayes.records.engine import Draws, Query
 from gpbayes.spec.kernels import Kind
 from gpbayes.tables.arrays import Matrix, Vector
 from gpbayes.tables.encoding import Rows
-from gpbayes.tables.problem import Problem, Role
+from gpbayes.tables.problem import Problem
 
 MOST_ROWS = 300_000  # Each trial basis passes over all the rows, which takes seconds here.
 MOST_FUNCTIONS = 1_300  # A gradient then costs what the largest practical gp.Marginal's does.
 TRIAL_ALLOWANCE = 2.5  # A basis that is only tried, and not sampled, may be this much larger.
 PILOT_ROWS = 400  # The exact model on so many rows gives the first idea of the scales.
-SURVEY_FUNCTIONS = 600  # Spent on looking for detail that the pilot's rows were too few to show.
+SURVEY_FUNCTIONS = 700  # Spent on looking for detail that the pilot's rows were too few to show.
 REACH = 0.11  # Of the data's span: a little more than a comparison looks beyond each end.
-FIRST_SLACK, REFINEMENT = 100.0, 8.0  # See `Need`.
-MOST_ROUNDS = 14
+SHORTEST_SURVEYED = 64  # How many times shorter than the pilot's a lengthscale may turn out.
+# See `Need`. The first basis is the finest of these that is cheap, or else the coarsest.
+FIRST_SLACKS, CHEAP_FUNCTIONS = (0.01, 0.1, 1.0, 10.0), 300
+REFINEMENT = 10.0
+MOST_ROUNDS = 16
 SETTLED_WITHIN = 0.03  # Posterior sds: about the Monte Carlo error of 1,000 effective draws.
 # Distances from the mode in posterior sds, and how many times the error may be larger there,
 # where the posterior has less mass.
@@ -51,7 +54,8 @@ def grow(problem: Problem, cover: Rows | None, jobs: int) -> Growth:
     if len(problem) > MOST_ROWS:
         return Growth(None, obstacle=f"it takes at most {MOST_ROWS:,} rows")
     grower = _Grower(problem, cover, jobs)
-    modes, slack, basis = grower.pilot(), FIRST_SLACK, None
+    modes, basis = grower.pilot(), None
+    slack = grower.first_slack(modes)
     with suppress(TooLarge):
         for _ in range(MOST_ROUNDS):
             sized_for = modes
@@ -86,16 +90,25 @@ class _Grower:
         if not self.problem.free:
             return [Mode(np.empty(0), 0.0, np.empty((0, 0)))]
         modes = Search(self._pilot, choices(self._pilot), self.jobs).modes()
-        if self._pilot.problem is not self.problem and (basis := self._generous(modes[0])):
-            return self.refit(Posterior(Hilbert(self.problem, basis)), modes[:1], explore=True)
+        if self._pilot.problem is not self.problem:
+            with suppress(TooLarge):
+                return self._survey(modes[0].point)
         return weighty(modes, self._pilot.size)
 
-    def refit(self, posterior: Posterior, modes: list[Mode], explore: bool = False) -> list[Mode]:
+    def first_slack(self, modes: Sequence[Mode]) -> float:
+        """Where to begin refining."""
+        for slack in FIRST_SLACKS:
+            with suppress(TooLarge):
+                if len(self.basis(modes, slack)) <= CHEAP_FUNCTIONS:
+                    break
+        return slack
+
+    def refit(self, posterior: Posterior, modes: list[Mode]) -> list[Mode]:
         """The modes under another basis."""
         if not self.problem.free:
             return modes
         search = Search(posterior, choices(posterior), self.jobs)
-        return weighty(search.modes([mode.point for mode in modes], explore), posterior.size)
+        return weighty(search.modes([mode.point for mode in modes], explore=False), posterior.size)
 
     def basis(self, modes: Sequence[Mode], slack: float, allowance: float = 1.0) -> Basis:
         """A basis for the posterior around the modes."""
@@ -126,17 +139,35 @@ class _Grower:
         shifts = np.maximum(abs(new.mean - old.mean), abs(new.sd - old.sd))
         return float(max(tilts.max(), np.nan_to_num(shifts / new.sd).max()))
 
-    def _generous(self, mode: Mode) -> Basis | None:
-        """A basis for the mode and for lengthscales as much shorter as can be afforded."""
-        is_lengthscale = np.array([p.role is Role.LENGTHSCALE for p in self.problem.free])
-        for shrink in (32, 16, 8, 4, 2, 1):
-            points = (mode.point, mode.point - np.log(shrink) * is_lengthscale)
-            needs = [Need(self._pilot.to_values(p), FIRST_SLACK) for p in points]
+    def _survey(self, point: Vector) -> list[Mode]:
+        """Search again, with room for each term's lengthscales to be far shorter.
+
+        A basis sized for one mode cannot show a better one with finer detail.
+        """
+        problem, short = self.problem, point
+        budget = min(SURVEY_FUNCTIONS, self.most_functions)
+
+        def reaching(shortest: Vector) -> Basis:
+            needs = [Need(self._pilot.to_values(p), FIRST_SLACKS[-1]) for p in (point, shortest)]
+            return basis_for(problem, self.x, needs)
+
+        basis = reaching(short)
+        if len(basis) > self.most_functions:
+            raise TooLarge
+        halvings = [
+            np.log(2) * np.isin(problem.names, [name for f in t.factors for name in f.lengthscales])
+            for t in problem.terms
+        ]
+        left = dict.fromkeys(range(len(halvings)), int(np.log2(SHORTEST_SURVEYED)))
+        while open_terms := [term for term in left if left[term] > 0]:
+            poorest = min(open_terms, key=[len(each) for each in basis.terms].__getitem__)
+            remaining, left[poorest] = left[poorest], 0
             with suppress(TooLarge):
-                basis = basis_for(self.problem, self.x, needs)
-                if len(basis) <= min(SURVEY_FUNCTIONS, self.most_functions):
-                    return basis
-        return None
+                if len(wider := reaching(short - halvings[poorest])) <= budget:
+                    basis, short, left[poorest] = wider, short - halvings[poorest], remaining - 1
+        posterior = Posterior(Hilbert(problem, basis))
+        search = Search(posterior, choices(posterior), self.jobs)
+        return weighty(search.modes([point, (point + short) / 2, short]), posterior.size)
 
 
 def _around(mode: Mode, heaviest: Mode) -> list[tuple[Vector, float]]:
