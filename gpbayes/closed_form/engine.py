@@ -9,9 +9,10 @@ import numpy as np
 
 from gpbayes.closed_form.gaussian import Gaussian
 from gpbayes.closed_form.kernels import prior_variance
-from gpbayes.closed_form.marginal import Conditioned, Marginal, Scores
+from gpbayes.closed_form.laplace import Laplace
+from gpbayes.closed_form.marginal import Conditioned, Scores
 from gpbayes.closed_form.mixture import Mixture
-from gpbayes.closed_form.prediction import Predictor
+from gpbayes.closed_form.prediction import Predictor, condition
 from gpbayes.closed_form.priors import JointPrior
 from gpbayes.closed_form.search import Search
 from gpbayes.closed_form.solvers.choice import memory_limit
@@ -59,7 +60,8 @@ class ClosedFormEngine:
 
     def __init__(self, problem: Problem, solver: str = "auto", jobs: int | None = None) -> None:
         self.problem = problem
-        self._marginal: Marginal = Gaussian(problem, solver)
+        gaussian = problem.likelihood is Likelihood.GAUSSIAN
+        self._marginal = Gaussian(problem, solver) if gaussian else Laplace(problem, solver)
         self._prior = JointPrior(problem.free)
         jobs = min(
             jobs or os.cpu_count() or 1, memory_limit() // max(1, self._marginal.solver.memory)
@@ -81,8 +83,15 @@ class ClosedFormEngine:
 
     @property
     def approximation(self) -> Approximation | None:
-        """None when the engine is exact."""
-        return self._marginal.approximation
+        """None when the engine is exact. A solver's own error is that at the mode, once found."""
+        parts = [each for each in (self._marginal.approximation, self._search.solver_error) if each]
+        if not parts:
+            return None
+        return Approximation(
+            " and ".join(each.name for each in parts),
+            "; ".join(each.detail for each in parts),
+            all(each.settled for each in parts),
+        )
 
     @on_one_blas_thread
     def evaluate(self, values: Values) -> Densities:
@@ -200,13 +209,26 @@ class ClosedFormEngine:
     def leave_one_out(self, values: Values) -> tuple[Prediction, Scores]:
         """Predict and judge each row from all the rows that have other inputs."""
         marginal, rows = self._marginal, self.problem.rows
-        moments = marginal.left_out(self.problem.named(values))
+        moments = condition(marginal, values).left_out()
         latent = Mixture(np.ones(1), *(each[None, marginal.inputs.index] for each in moments))
         batch = marginal.batch(values[None])
         return (
             marginal.predictive(latent, batch, rows, None),
             marginal.scores(latent, batch, rows, self.problem.y),
         )
+
+    @on_one_blas_thread
+    def joint_log_density(self, values: Values, latent: Vector) -> float:
+        """Under a link, the exact log p(y | f) + log p(f | values).
+
+        `latent` has an f for each row, with the intercept and without the log exposure.
+        """
+        if not isinstance(self._marginal, Laplace):
+            raise TypeError("A Gaussian likelihood has no latent values; use evaluate.")
+        try:
+            return self._marginal.joint_log_density(self.problem.named(values), latent)
+        except np.linalg.LinAlgError:
+            return -math.inf
 
     def _draw_values(self, count: int, rng: np.random.Generator) -> Matrix:
         return self.problem.ordered(

@@ -63,9 +63,6 @@ class Gaussian(Marginal):
         height = posterior.log_marginal_likelihood() + float(pooled.log_rest)
         return height, added([of_kernel, of_noise]), posterior
 
-    def left_out(self, named: Named) -> tuple[Vector, Vector]:
-        return self.condition(named).left_out()
-
     def smallest_variance(self, conditioned: Conditioned) -> float:
         return float(self.noise.variance(conditioned.factor.named).min())
 

@@ -106,10 +106,6 @@ class Marginal(ABC):
         """The function's posterior."""
 
     @abstractmethod
-    def left_out(self, named: Named) -> tuple[Vector, Vector]:
-        """The latent mean and variance at each distinct input, given the rows at all others."""
-
-    @abstractmethod
     def smallest_variance(self, conditioned: Conditioned) -> float:
         """The least variance on the diagonal of a covariance that has a row for every y."""
 

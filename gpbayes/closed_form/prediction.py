@@ -1,6 +1,7 @@
 """The latent function at new rows, under many draws of the hyperparameters."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from gpbayes.spec.errors import InputError
 from gpbayes.tables.arrays import Indices, Matrix, Vector
 
 HELD_ENTRIES = 2**23  # Draws times rows of means, and as many variances: 128 MB.
+FEW_DRAWS = 4  # Too few to repay a warm start.
 AT_DATA_SHARE = 0.25  # Of the data that must be asked for to repay the diagonal of an inverse.
 CANCELLED = 1e-6  # A variance this far below its row's noise loses six digits by the shortcut.
 
@@ -29,6 +31,10 @@ class Predictor:
         alike = Groups.of(draws.flat[weights > 0])
         self.values = draws.flat[weights > 0][alike.first]
         self.weights = alike.sums(weights[weights > 0])
+        if len(self.values) > FEW_DRAWS:
+            with suppress(np.linalg.LinAlgError):
+                central = self.weights @ self.values
+                self.marginal = marginal.near(marginal.problem.named(central))
 
     @property
     def batch(self) -> Batch:

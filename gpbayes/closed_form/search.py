@@ -12,7 +12,7 @@ from gpbayes.closed_form.priors import JointPrior
 from gpbayes.closed_form.starts import Starts
 from gpbayes.closed_form.surface import Height, Surface
 from gpbayes.closed_form.workers import Workers
-from gpbayes.records.engine import Draws, Optimum, Values
+from gpbayes.records.engine import Approximation, Draws, Optimum, Values
 from gpbayes.spec.errors import InputError
 from gpbayes.tables.problem import JITTER
 
@@ -26,15 +26,18 @@ class Search:
 
     def __init__(self, marginal: Marginal, prior: JointPrior, workers: Workers) -> None:
         self.marginal, self.prior, self.workers = marginal, prior, workers
-        self.problem = marginal.problem
+        self.problem, self._nearby = marginal.problem, marginal
+        self.solver_error: Approximation | None = None
         self._modes: dict[int, list[Peak]] = {}
 
     def surface(self, height: Height) -> Surface:
         """One of the three surfaces."""
-        return Surface(self.marginal, self.prior, height, self.workers)
+        return Surface(self._nearby, self.prior, height, self.workers)
 
     def optimum(self, height: Height, seed: int, start: Values | None) -> Optimum:
         """The top of a surface, from the modes and fresh starts, or from one given start."""
+        if start is None:
+            self._modes_for(seed)
         climber = self._climber(height)
         surface = climber.surface
         if start is None:
@@ -79,9 +82,7 @@ class Search:
                 log_evidence_error=0.0,
                 stats=stats,
             )
-        nearby = self.marginal.near(self.problem.named(mass.values(modes[0].point)))
-        surface = replace(mass, marginal=nearby)
-        sampler = ImportanceSampler(Climber(surface, self._starts), modes)
+        sampler = ImportanceSampler(self._climber(Height.MASS), modes)
         sample = sampler.run(ess, np.random.default_rng([seed, ess]))
         if sample.suffices(ess):
             return sampler.draws(sample)
@@ -96,11 +97,16 @@ class Search:
             f"{sample.pareto[1]:.2f}, so the closed form was sampled by NUTS on its own gradient."
         )
         root = max(sample.proposal.components, key=lambda component: component.share).root
-        return replace(nuts.sample(surface, starts, root, ess, seed), note=note)
+        return replace(nuts.sample(mass, starts, root, ess, seed), note=note)
 
     def _modes_for(self, seed: int) -> list[Peak]:
         if seed not in self._modes:
-            self._modes[seed] = self._climber(Height.MASS).search(seed)
+            mass = replace(self.surface(Height.MASS), marginal=self.marginal)
+            self._modes[seed] = modes = Climber(mass, self._starts).search(seed)
+            named = self.problem.named(mass.values(modes[0].point))
+            self._nearby = self.marginal.near(named)
+            variance = self._nearby.condition(named).variance
+            self.solver_error = self.marginal.solver.approximation(named, variance)
         return self._modes[seed]
 
     def _climber(self, height: Height) -> Climber:

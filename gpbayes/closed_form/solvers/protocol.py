@@ -17,6 +17,7 @@ from scipy.linalg.lapack import dpstrf
 
 from gpbayes.closed_form.kernels import Batch, Gradient, Named, prior_variance
 from gpbayes.closed_form.matrices import KernelMatrix
+from gpbayes.records.engine import Approximation
 from gpbayes.spec.errors import InputError
 from gpbayes.tables.arrays import Array, Matrix, Vector
 from gpbayes.tables.problem import Term
@@ -136,6 +137,10 @@ class Solver(ABC):
     def targets_at_once(self) -> int:
         """How many rows `Factor.moments` may be asked for."""
         return max(1, CROSS_ENTRIES // len(self.structure.x))
+
+    def approximation(self, named: Named, variance: Vector) -> Approximation | None:
+        """How the solver departs from the exact answer at these values; None if it does not."""
+        return None
 
     def log_likelihoods(self, batch: Batch, variance: Matrix, residual: Matrix) -> Vector:
         """log N(residual | 0, A) for each draw of a batch; -inf where A cannot be factored.
