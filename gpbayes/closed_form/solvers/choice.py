@@ -6,13 +6,21 @@ import psutil
 
 from gpbayes.closed_form.solvers.dense import Dense
 from gpbayes.closed_form.solvers.protocol import Declined, Solver, Structure
+from gpbayes.closed_form.solvers.state_space import StateSpace
+from gpbayes.closed_form.solvers.toeplitz import Toeplitz
+from gpbayes.closed_form.solvers.woodbury import NoiseAlone, with_finite_terms
 from gpbayes.spec.errors import InputError
 from gpbayes.spec.model import choice
 
 MEMORY_SHARE = 0.5  # Of the machine's memory; the rest is for the table, PyMC and the system.
 GIGABYTE = 1e9
 
-SOLVERS: dict[str, Callable[[Structure], Solver]] = {"dense": Dense}
+SOLVERS: dict[str, Callable[[Structure], Solver]] = {
+    "dense": Dense,
+    "toeplitz": with_finite_terms(Toeplitz),
+    "state_space": with_finite_terms(StateSpace),
+    "finite_rank": with_finite_terms(NoiseAlone),
+}
 
 
 def memory_limit() -> int:

@@ -1,0 +1,71 @@
+"""Schur's algorithm: the columns of L in T = L D L', one at a time, for a Toeplitz matrix T.
+
+On a positive definite matrix it is as stable as Cholesky, which Levinson's recursion is not
+(Bojanczyk, Brent, de Hoog and Sweet 1995). `generators` holds two copies of T's first column,
+and is overwritten.
+"""
+
+import math
+
+from gpbayes.closed_form.solvers.compiled.tools import inlined, loop
+from gpbayes.tables.arrays import Matrix, Vector
+
+
+@inlined
+def _rotate(u: Vector, v: Vector, reflection: float) -> None:
+    for i in range(len(u)):
+        u[i], v[i] = u[i] - reflection * v[i], v[i] - reflection * u[i]
+
+
+@inlined
+def _add(target: Vector, multiple: float, source: Vector) -> None:
+    if multiple != 0:  # The indicator of a gap costs nothing before the gap is reached.
+        for i in range(len(target)):
+            target[i] += multiple * source[i]
+
+
+@inlined
+def _next_column(generators: Matrix, k: int) -> float:
+    """Put column k of L D at the start of the first generator, and return the reflection."""
+    if k == 0:
+        return 0.0
+    reflection: float = generators[1, k] / generators[0, 0]
+    _rotate(generators[0, :-k], generators[1, k:], reflection)
+    return reflection
+
+
+@loop
+def whiten(generators: Matrix, rows: Matrix, reflections: Vector) -> float:
+    """Overwrite each row b with (L √D)⁻¹ b. Return log det T, or infinity if T is not definite."""
+    log_det = 0.0
+    for k in range(generators.shape[1]):
+        reflections[k] = _next_column(generators, k)
+        pivot = generators[0, 0]
+        if not pivot > 0:
+            return math.inf
+        log_det += math.log(pivot)
+        for row in range(len(rows)):
+            _add(rows[row, k + 1 :], -rows[row, k] / pivot, generators[0, 1:])
+            rows[row, k] /= math.sqrt(pivot)
+    return log_det
+
+
+@loop
+def colour(generators: Matrix, normals: Matrix, rows: Matrix) -> bool:
+    """Add L √D z to a row for each z among `normals`. Return whether T is definite."""
+    for k in range(generators.shape[1]):
+        _next_column(generators, k)
+        if not generators[0, 0] > 0:
+            return False
+        for row in range(len(rows)):
+            _add(rows[row, k:], normals[row, k] / math.sqrt(generators[0, 0]), generators[0])
+    return True
+
+
+@loop
+def step_up(reflections: Vector, forward: Vector, backward: Vector) -> None:
+    """Turn two vectors of zeros into the prediction-error filter and its mirror image."""
+    size = len(reflections)
+    forward[0] = backward[size - 1] = 1.0
+    for k in range(1, size):
+        _rotate(forward[: k + 1], backward[size - 1 - k :], reflections[k])

@@ -1,0 +1,124 @@
+"""Low-rank corrections to a factor of B, by the Woodbury identity.
+
+Features U with coefficients of prior precision c give A⁻¹ = B⁻¹ - Z Z', where Z = B⁻¹ U R⁻¹ and
+R'R = c I + U'B⁻¹U. A finite-rank term has c = 1. A missing cell is an indicator with c = 0: a
+coefficient that is free to take any value removes the cell from the likelihood.
+"""
+
+import numpy as np
+from scipy.linalg import cholesky, solve_triangular
+
+from gpbayes.closed_form.kernels import Gradient, added
+from gpbayes.closed_form.solvers.protocol import Targets
+from gpbayes.closed_form.solvers.structured import StructuredFactor, StructuredSolver, slices
+from gpbayes.tables.arrays import Array, Indices, Matrix, Vector
+
+REFINEMENTS = 3  # Each gains as many digits as a solve keeps, which is four or more.
+
+
+class Correction:
+    """R⁻¹ and Z, for one factor and one set of features."""
+
+    def __init__(self, base: StructuredFactor, features: Matrix, precision: float) -> None:
+        self.base, self.features, self.precision = base, features, precision
+        identity = np.eye(features.shape[1])
+        solved = base.solve(features)
+        root = cholesky(precision * identity + features.T @ solved, check_finite=False)
+        self.log_det = base.log_det + 2 * float(np.log(root.diagonal()).sum())
+        self.inverse_root: Matrix = solve_triangular(root, identity, check_finite=False)
+        self.z = solved @ self.inverse_root
+
+    def solve(self, b: Array) -> Array:
+        """Take the features' share out first: B⁻¹b alone can dwarf the answer."""
+        coefficients = self.inverse_root @ (self.z.T @ b)
+        for _ in range(REFINEMENTS):
+            solved = self.base.solve(b - self.features @ coefficients)
+            before = np.linalg.norm(solved, axis=0)
+            for _ in range(REFINEMENTS):  # At the solution w, U'w = c × the coefficients.
+                leftover = self.precision * coefficients - self.features.T @ solved
+                step = self.inverse_root.T @ leftover
+                solved += self.z @ step
+                coefficients -= self.inverse_root @ step
+            if np.all(before <= 2 * np.linalg.norm(solved, axis=0)):  # Nothing cancelled.
+                break
+        return solved
+
+    def inverse_diagonal(self) -> Vector:
+        return self.base.inverse_diagonal() - squares(self.z)
+
+    def trace_gradient(self) -> Gradient:
+        """By the parameters of B."""
+        return added([self.base.trace_gradient(), self.base.quadratic_gradient(self.z)])
+
+
+class Gapped(StructuredFactor):
+    """The factor of a complete grid, of which only some `cells` hold a row."""
+
+    def __init__(self, solver: StructuredSolver, whole: StructuredFactor, cells: Indices) -> None:
+        super().__init__(solver, whole.named, whole.variance[cells])
+        self.whole, self.cells = whole, cells
+        self.correction = Correction(whole, indicators(cells, len(whole.variance)), precision=0)
+        self.log_det = self.correction.log_det
+
+    def solve(self, b: Array) -> Array:
+        return self.correction.solve(self._spread(b))[self.cells]
+
+    def inverse_diagonal(self) -> Vector:
+        return self.correction.inverse_diagonal()[self.cells]
+
+    def trace_gradient(self) -> Gradient:
+        return self.correction.trace_gradient()
+
+    def quadratic_gradient(self, weights: Matrix) -> Gradient:
+        return self.whole.quadratic_gradient(self._spread(weights))
+
+    def means(self, weights: Matrix, targets: Targets) -> Matrix:
+        return self.whole.means(self._spread(weights), targets)
+
+    def variances(self, targets: Targets) -> Vector:
+        variances, z = self.whole.variances(targets), self.correction.z
+        for some in slices(z.shape[1], len(targets.x)):
+            variances += squares(self.whole.means(z[:, some], targets))
+        return variances
+
+    def _spread(self, b: Array) -> Array:
+        spread = np.zeros((len(self.whole.variance), *b.shape[1:]))
+        spread[self.cells] = b
+        return spread
+
+
+def on_cells(solver: StructuredSolver, whole: StructuredFactor, cells: Indices) -> StructuredFactor:
+    """A grid's factor as the rows see it."""
+    same = np.array_equal(cells, np.arange(len(whole.variance)))
+    return whole if same else Gapped(solver, whole, cells)
+
+
+def indicators(cells: Indices, size: int) -> Matrix:
+    """A column for each cell of a grid that is not among `cells`."""
+    missing = np.delete(np.arange(size), cells)
+    columns = np.zeros((len(missing), size)).T
+    columns[missing, np.arange(len(missing))] = 1
+    return columns
+
+
+def integrate_out(log_dets: Vector, grams: Array, precision: Matrix) -> tuple[Vector, Array]:
+    """The same correction for the output of `StructuredSolver.grams`.
+
+    The first features, one for each column of `precision`, get coefficients of that precision.
+    Adds log det(precision + U'B⁻¹U) to each determinant.
+    """
+    count = precision.shape[1]
+    if not count:
+        return log_dets, grams
+    inner = grams[:, :count, :count] + precision[:, None] * np.eye(count)
+    signs, extra = np.linalg.slogdet(inner)
+    failed = ~(signs > 0) | ~np.isfinite(extra)
+    inner[failed], extra[failed] = np.eye(count), np.inf
+    shares = np.linalg.solve(inner, grams[:, :count, count:])
+    return log_dets + extra, grams[:, count:, count:] - grams[:, count:, :count] @ shares
+
+
+def squares(matrix: Matrix) -> Vector:
+    """The sum of squares of each row."""
+    total: Vector = np.einsum("ij,ij->i", matrix, matrix)
+    return total

@@ -1,0 +1,119 @@
+"""Regular grids on one input, and a stationary kernel's values along them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Self
+
+import numpy as np
+from numpy.polynomial import chebyshev
+
+from gpbayes.closed_form import kernels
+from gpbayes.closed_form.kernels import Named
+from gpbayes.closed_form.pairs import FINEST_SHARE, ROUNDING_ULPS, Pairs
+from gpbayes.tables.arrays import Array, Indices, Matrix, Vector
+from gpbayes.tables.problem import Term
+
+EMPTIEST = 4  # Cells for each row. Past it, a grid is mostly gaps and nothing is saved.
+NODE_COUNTS = (12, 16, 24, 32, 48, 64)  # The last resolves a lengthscale of a tenth of a step.
+RESOLVED = 1e-11  # Of the variance: about the rounding of a periodic kernel after 1,000 cycles.
+
+
+@dataclass(frozen=True)
+class Grid:
+    """`size` cells at start + i step, along one `column` of the inputs."""
+
+    column: int
+    start: float
+    step: float
+    size: int
+
+    @classmethod
+    def through(cls, x: Matrix, column: int) -> Self | None:
+        """The grid that holds each row in a cell of its own, to rounding error, if there is one."""
+        times = np.sort(x[:, column])
+        gaps, span = np.diff(times), float(times[-1] - times[0])
+        if not gaps.size or span >= EMPTIEST * len(times) * gaps.min():
+            return None
+        steps = int(np.round(gaps / gaps.min()).sum())
+        grid = cls(column, float(times[0]), span / steps, steps + 1)
+        return None if grid.locate(x)[1].any() else grid
+
+    def locate(self, x: Matrix) -> tuple[Vector, Vector]:
+        """The cell at or before each row, and the fraction of a step that the row lies past it."""
+        span = self.step * (self.size - 1)
+        largest = max(abs(self.start), abs(self.start + span), span)
+        rounding = min(ROUNDING_ULPS * np.spacing(largest), FINEST_SHARE * span) / self.step
+        position = (x[:, self.column] - self.start) / self.step
+        cells = np.floor(position + rounding)
+        return cells, np.where(position - cells > rounding, position - cells, 0.0)
+
+    def pairs(self, steps: Array) -> Pairs:
+        """Pairs of rows that are so many steps apart."""
+        lags = np.zeros((steps.size, self.column + 1))
+        lags[:, self.column] = steps.ravel() * self.step
+        return Pairs.at_lags(lags)
+
+
+class Lattice:
+    """Targets among the cells of a grid, or not far beyond it.
+
+    At one fraction of a step past every cell, a product with the kernel is a convolution. Within
+    a step every kernel is analytic, so a few Chebyshev fractions give all the others.
+    """
+
+    def __init__(self, grid: Grid, x: Matrix) -> None:
+        cells, self.fractions = grid.locate(x)
+        first, last = cells.min(), cells.max()
+        self.grid, self.near = grid, last - first < EMPTIEST * max(grid.size, len(x))
+        self.cells: Indices = (cells - first if self.near else 0 * cells).astype(np.intp)
+        self.innermost = int(np.clip(grid.size // 2 - first, 0, self.cells.max()))
+        lags, within = (
+            np.arange(1 - grid.size, self.cells.max() + 1) + first,
+            2 * self.fractions - 1,
+        )
+        self._pairs = cache(lambda count: grid.pairs(_nodes(count)[:, None] + lags))
+        self._blend = cache(
+            lambda count: chebyshev.chebvander(within, count - 1) @ _coefficients(count)
+        )
+
+    def table(self, terms: Sequence[Term], named: Named) -> Matrix | None:
+        """The kernel at each node (rows) past each lag; None if it is too sharp to interpolate."""
+        if not self.near:
+            return None
+        if not self.fractions.any():
+            return kernels.covariance(terms, named, self._pairs(1))[None]
+        for count in NODE_COUNTS:
+            # A kernel is usually sharpest next to lag 0, which is quick to try first.
+            if _resolved(terms, named, self.grid.pairs(_nodes(count)), count) is not None:
+                table = _resolved(terms, named, self._pairs(count), count)
+                if table is not None:
+                    return table
+        return None
+
+    def interpolate(self, values: Matrix) -> Vector:
+        """Values at the targets, given them at each node past each cell."""
+        if len(values) == 1:
+            return values[0, self.cells]
+        blended: Vector = np.vecdot(self._blend(len(values)), values.T[self.cells])
+        return blended
+
+
+def _nodes(count: int) -> Vector:
+    """Chebyshev's points from 0 to 1; one alone is at 0."""
+    return (1 - np.cos(np.linspace(0, np.pi, count))) / 2
+
+
+def _resolved(terms: Sequence[Term], named: Named, pairs: Pairs, count: int) -> Matrix | None:
+    """The kernel, if the nodes resolve its square: a posterior variance is quadratic in it."""
+    table = kernels.covariance(terms, named, pairs).reshape(count, -1)
+    variance = sum(named[term.amplitude] ** 2 for term in terms)
+    highest = _coefficients(count)[-2:] @ (table / variance) ** 2
+    return table if np.abs(highest).max() < RESOLVED else None
+
+
+@cache
+def _coefficients(count: int) -> Matrix:
+    """From values at the nodes to the coefficients of their Chebyshev series."""
+    inverse: Matrix = np.linalg.inv(chebyshev.chebvander(2 * _nodes(count) - 1, count - 1))
+    return inverse

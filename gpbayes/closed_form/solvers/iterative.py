@@ -1,0 +1,46 @@
+"""Preconditioned conjugate gradients (Golub and Van Loan, section 11.5), for a stack of vectors."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from gpbayes.tables.arrays import Mask, Matrix, Vector
+
+type Operator = Callable[[Matrix], Matrix]  # Acts on each row.
+
+
+def conjugate_gradients(
+    multiply: Operator,
+    precondition: Operator,
+    b: Matrix,
+    tolerance: Callable[[Matrix], Vector],
+    most_steps: int,
+) -> Matrix:
+    """Solve for each row of b, until its residual is no longer than `tolerance(solution)`.
+
+    Raises
+    ------
+    LinAlgError
+        If that takes more than `most_steps`.
+    """
+    solution = precondition(b)
+    residual = b - multiply(solution)
+    direction, before = np.zeros_like(solution), np.ones(len(b))
+    for _ in range(most_steps):
+        unsolved = ~(np.linalg.norm(residual, axis=1) <= tolerance(solution))
+        if not unsolved.any():
+            return solution
+        guess = precondition(residual)
+        agreement = np.vecdot(residual, guess)
+        direction = guess + _ratio(agreement, before, unsolved) * direction
+        image = multiply(direction)
+        step = _ratio(agreement, np.vecdot(direction, image), unsolved)
+        solution += step * direction
+        residual -= step * image
+        before = agreement
+    raise np.linalg.LinAlgError("The covariance is too close to singular to solve with.")
+
+
+def _ratio(above: Vector, below: Vector, wanted: Mask) -> Matrix:
+    ratio: Vector = np.divide(above, below, out=np.zeros_like(above), where=wanted)
+    return ratio[:, None]

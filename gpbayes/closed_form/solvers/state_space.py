@@ -1,0 +1,273 @@
+"""Sums of Matérn kernels on one input, in O(n) time and memory, with any variance for each row.
+
+Such a process is Markov in a few states (Hartikainen and Särkkä 2010). `compiled.kalman` holds
+the algebra.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.special import gammainc
+
+from gpbayes.closed_form.kernels import Batch, Gradient, Named, added, columns_of
+from gpbayes.closed_form.solvers import compiled
+from gpbayes.closed_form.solvers.protocol import Declined, Structure, Targets, each_draw
+from gpbayes.closed_form.solvers.structured import (
+    NUMBA_COST,
+    PerTargets,
+    StructuredFactor,
+    StructuredSolver,
+)
+from gpbayes.spec.kernels import Kind
+from gpbayes.tables.arrays import Array, Indices, Matrix, Vector
+from gpbayes.tables.problem import Term
+
+# The stationary covariance of a chain whose head has unit variance, and whose last state is
+# driven by white noise: entry (a, b) from the end is proportional to C(a + b, a) / 2^(a + b).
+STATIONARY = {
+    Kind.MATERN12: np.array([[1.0]]),
+    Kind.MATERN32: np.array([[1.0, 1], [1, 2]]),
+    Kind.MATERN52: np.array([[3.0, 3, 2], [3, 4, 4], [2, 4, 8]]) / 3,
+}
+MOST_STATES = 12  # Four Matérn 5/2 terms. The time to compile grows with the square of this.
+SHORTEST_STEP = 1e-30  # In decay times. Its fifth power, a shock's variance, does not underflow.
+# Seconds on one core of an AMD EPYC: for a call, a row, and an entry of a row's covariance.
+CALL_COST, ROW_COST, ENTRY_COST = 2e-5, 1e-8, 1.5e-9
+
+
+class StateSpace(StructuredSolver):
+    """The rows in order of time, and the gaps between them."""
+
+    name = "state_space"
+
+    def __init__(self, structure: Structure) -> None:
+        super().__init__(structure)
+        terms, columns = structure.terms, columns_of(structure.terms)
+        markov = all(len(t.factors) == 1 and t.factors[0].kind in STATIONARY for t in terms)
+        self.states = sum(map(_length, terms)) if markov else 0
+        if not markov or len(columns) != 1 or self.states > MOST_STATES:
+            raise Declined("a sum of up to four matern12, matern32 or matern52 terms on one input")
+        self.column = columns[0]
+        self.merged = PerTargets(self._merge)
+
+    def cost_with(self, columns: int) -> float:
+        passes = 4 + 2 * columns if columns else 1
+        row = passes * ROW_COST + ENTRY_COST * self.states**2
+        return NUMBA_COST + passes * CALL_COST + len(self.structure.x) * row
+
+    @property
+    def memory(self) -> int:
+        return 8 * len(self.structure.x) * (self.states**2 + 2 * self.states + 10)
+
+    @cached_property
+    def order(self) -> Indices | slice:
+        """The rows by time."""
+        times = self.structure.x[:, self.column]
+        return slice(None) if (np.diff(times) >= 0).all() else np.argsort(times, kind="stable")
+
+    @cached_property
+    def gaps(self) -> Vector:
+        return _gaps(self.structure.x[self.order, self.column])
+
+    def factorise(self, named: Named, variance: Vector) -> StructuredFactor:
+        return _Filtered(self, named, variance)
+
+    def grams(
+        self, batch: Batch, variance: Matrix, residual: Matrix, features: Matrix
+    ) -> tuple[Vector, Array]:
+        if features.size:
+            return super().grams(batch, variance, residual, features)
+        sums = np.empty((len(residual), 2))
+        for draw, named in enumerate(each_draw(batch)):
+            rows = (_plain(each[draw][self.order]) for each in (variance, residual))
+            chains = Chains.of(self.structure.terms, named)
+            sums[draw] = compiled.kalman.run_filter(
+                *chains, self.gaps, *rows, *_room(self.states, 0, 0)
+            )
+        return sums[:, 0], sums[:, 1, None, None]
+
+    def prior_draws(
+        self, named: Named, targets: Targets, count: int, rng: np.random.Generator
+    ) -> Matrix:
+        times, where = np.unique(targets.x[:, self.column], return_inverse=True)
+        terms, gaps = self.structure.terms, _gaps(times)
+        rates, heads, _ = Chains.of(terms, named)
+        roots = [_shock_roots(term, named, gaps) * (term in targets.terms) for term in terms]
+        draws = np.empty((count, len(times)))
+        for draw in draws:
+            shocks = [np.matvec(root, rng.standard_normal(root.shape[:2])) for root in roots]
+            compiled.kalman.wander(rates, heads, gaps, np.hstack(shocks), draw)
+        return draws[:, where]
+
+    def _merge(self, targets: Targets) -> "_Merged":
+        known, asked = self.structure.x[self.order, self.column], targets.x[:, self.column]
+        seen = known[np.searchsorted(known, asked).clip(max=len(known) - 1)] == asked
+        new = np.unique(asked[~seen])
+        rows = np.empty(len(known), dtype=np.intp)
+        rows[self.order] = np.arange(len(known)) + np.searchsorted(new, known)
+        times = np.insert(known, np.searchsorted(known, new), new)
+        return _Merged(_gaps(times), rows, np.searchsorted(times, asked))
+
+
+class Chains(NamedTuple):
+    """The states of all terms, as `compiled.kalman` takes them."""
+
+    rates: tuple[float, ...]
+    heads: tuple[float, ...]
+    prior: tuple[float, ...]
+
+    @classmethod
+    def of(cls, terms: Sequence[Term], named: Named) -> Self:
+        states = [
+            (_rate(term, named), float(state == 0), float(named[term.amplitude] ** 2 * shared))
+            for term in terms
+            for state, shared in enumerate(STATIONARY[term.factors[0].kind][0].tolist())
+        ]
+        return cls(*zip(*states, strict=True))
+
+
+class _Merged(NamedTuple):
+    """The rows and some targets on one time line, and the place of each."""
+
+    gaps: Vector
+    rows: Indices
+    targets: Indices
+
+
+class _Smoothed(NamedTuple):
+    inverse_diagonal: Vector
+    variances: Vector
+    slopes: Matrix
+
+
+class _Filtered(StructuredFactor):
+    """The gains and precisions of one pass of the filter."""
+
+    solver: StateSpace
+
+    def __init__(self, solver: StateSpace, named: Named, variance: Vector) -> None:
+        super().__init__(solver, named, variance)
+        self.terms = solver.structure.terms
+        self.chains = Chains.of(self.terms, named)
+        self.log_det, self.gains, self.precisions, _ = self._filter(
+            solver.gaps, _plain(variance[solver.order]), to_smooth=False
+        )
+        if not math.isfinite(self.log_det):
+            raise np.linalg.LinAlgError("The covariance is not positive definite.")
+
+    def solve(self, b: Array) -> Array:
+        (rates, heads, _), order = self.chains, self.solver.order
+        rows = np.array(b[order].T, dtype=float, order="C")
+        for row in np.atleast_2d(rows):
+            compiled.kalman.solve(rates, heads, self.solver.gaps, self.gains, self.precisions, row)
+        return self._unsorted(rows.T)
+
+    def inverse_diagonal(self) -> Vector:
+        return self._unsorted(self._at_rows.inverse_diagonal)
+
+    def trace_gradient(self) -> Gradient:
+        return self._by_parameter(self._at_rows.slopes)
+
+    def quadratic_gradient(self, weights: Matrix) -> Gradient:
+        slopes = np.zeros((self.solver.states, 2))
+        for column in weights[self.solver.order].T:
+            compiled.kalman.quadratic_slopes(*self.chains, self.solver.gaps, _plain(column), slopes)
+        return self._by_parameter(slopes)
+
+    def means(self, weights: Matrix, targets: Targets) -> Matrix:
+        merged, (rates, heads, prior) = self.solver.merged(targets), self.chains
+        prior = tuple(np.multiply(prior, self._chosen(targets.terms)).tolist())
+        spread, product = np.zeros((2, len(merged.gaps)))
+        means = np.empty((weights.shape[1], len(targets.x)))
+        for mean, column in zip(means, weights.T, strict=True):
+            spread[merged.rows] = column
+            compiled.kalman.multiply(rates, heads, prior, merged.gaps, spread, product)
+            mean[:] = product[merged.targets]
+        return means.T
+
+    def variances(self, targets: Targets) -> Vector:
+        merged = self.solver.merged(targets)
+        variance = np.full(len(merged.gaps), np.inf)
+        variance[merged.rows] = self.variance
+        return self._smooth(merged.gaps, variance, targets.terms).variances[merged.targets]
+
+    @cached_property
+    def _at_rows(self) -> _Smoothed:
+        return self._smooth(self.solver.gaps, _plain(self.variance[self.solver.order]), self.terms)
+
+    def _filter(
+        self, gaps: Vector, variance: Vector, *, to_smooth: bool
+    ) -> tuple[float, Matrix, Vector, Array]:
+        kept = _room(self.solver.states, len(gaps), len(gaps) * to_smooth)
+        log_det, _ = compiled.kalman.run_filter(
+            *self.chains, gaps, variance, np.zeros(len(gaps)), *kept
+        )
+        return log_det, *kept
+
+    def _smooth(self, gaps: Vector, variance: Vector, terms: Sequence[Term]) -> _Smoothed:
+        _, *kept = self._filter(gaps, variance, to_smooth=True)
+        smoothed = _Smoothed(
+            np.empty(len(gaps)), np.empty(len(gaps)), np.zeros((self.solver.states, 2))
+        )
+        compiled.kalman.smooth(*self.chains, self._chosen(terms), gaps, *kept, *smoothed)
+        return smoothed
+
+    def _chosen(self, terms: Sequence[Term]) -> tuple[float, ...]:
+        return tuple(float(term in terms) for term in self.terms for _ in range(_length(term)))
+
+    def _by_parameter(self, slopes: Matrix) -> Gradient:
+        chains = np.add.reduceat(slopes, np.flatnonzero(self.chains.heads))
+        return added(
+            {name: slope / self.named[name]}
+            for term, (by_amplitude, by_rate) in zip(self.terms, chains.tolist(), strict=True)
+            for name, slope in [(term.amplitude, by_amplitude), (_lengthscale(term), -by_rate)]
+        )
+
+    def _unsorted(self, by_time: Array) -> Array:
+        by_row = np.empty_like(by_time)
+        by_row[self.solver.order] = by_time
+        return by_row
+
+
+def _length(term: Term) -> int:
+    return len(STATIONARY[term.factors[0].kind])
+
+
+def _lengthscale(term: Term) -> str:
+    return term.factors[0].lengthscales[0]
+
+
+def _rate(term: Term, named: Named) -> float:
+    return math.sqrt(2 * _length(term) - 1) / float(named[_lengthscale(term)])
+
+
+def _gaps(times: Vector) -> Vector:
+    return np.diff(times, prepend=times[0])
+
+
+def _plain(vector: Vector) -> Vector:
+    """Numba would compile again for an array that is strided or read-only."""
+    plain: Vector = np.require(vector, float, ["C", "W"])
+    return plain
+
+
+def _room(states: int, filtered: int, smoothed: int) -> tuple[Matrix, Vector, Array]:
+    """For the filter's gains, precisions and covariances."""
+    return np.empty((filtered, states)), np.empty(filtered), np.empty((smoothed, states, states))
+
+
+def _shock_roots(term: Term, named: Named, gaps: Vector) -> Array:
+    """Cholesky factors of what one chain gains across each gap; the first starts it off.
+
+    The incomplete gamma function gives P - A P A' without that difference's cancellation.
+    """
+    steps = np.maximum(_rate(term, named) * gaps, SHORTEST_STEP)
+    steps[0] = np.inf
+    states = np.arange(_length(term))
+    gained = gammainc(np.arange(2 * len(states) - 1, 0, -1), 2 * steps[:, None])
+    shocks = STATIONARY[term.factors[0].kind] * gained[:, states[:, None] + states]
+    roots: Array = named[term.amplitude] * np.linalg.cholesky(shocks)
+    return roots

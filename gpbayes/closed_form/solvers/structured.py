@@ -1,0 +1,177 @@
+"""What the solvers that never build K have in common.
+
+Their factors split the gradient in two and the moments in two, and take many weight vectors at
+once. That is all that a low-rank correction needs, whether for a gap or for a finite-rank term.
+"""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from gpbayes.closed_form.kernels import Batch, Gradient, Named, added, covariance
+from gpbayes.closed_form.matrices import BLOCK_ENTRIES
+from gpbayes.closed_form.pairs import Pairs
+from gpbayes.closed_form.solvers.protocol import (
+    CROSS_ENTRIES,
+    LOG_2PI,
+    Factor,
+    Solver,
+    Targets,
+    each_draw,
+)
+from gpbayes.tables.arrays import Array, Matrix, Vector
+from gpbayes.tables.problem import Term
+
+# Loading Numba and its cache takes about a second, shared among the likelihoods of one fit.
+NUMBA_COST = 1 / 5000
+WORKING_ENTRIES = 2**21  # Of the arrays that a stack of vectors passes through: 16 MB each.
+
+
+class StructuredSolver(Solver):
+    """A solver whose work goes by products and solves."""
+
+    @abstractmethod
+    def factorise(self, named: Named, variance: Vector) -> "StructuredFactor":
+        """Factor K + diag(variance), or raise `LinAlgError`."""
+
+    @abstractmethod
+    def cost_with(self, columns: int) -> float:
+        """The seconds that `grams` takes for one draw, with that many features."""
+
+    @property
+    def cost(self) -> float:
+        return self.cost_with(0)
+
+    @property
+    def targets_at_once(self) -> int:
+        """A call costs much the same for one target as for one at every row."""
+        return max(super().targets_at_once, 2 * len(self.structure.x))
+
+    def draws_quickly(self, x: Matrix) -> bool:
+        """Whether `prior_draws` at these rows does without their covariance matrix."""
+        return True
+
+    def grams(
+        self, batch: Batch, variance: Matrix, residual: Matrix, features: Matrix
+    ) -> tuple[Vector, Array]:
+        """log det A and B'A⁻¹B for each draw, where B is the features and then the residual.
+
+        The determinant is infinite where A cannot be factored.
+        """
+        log_dets = np.full(len(residual), np.inf)
+        grams = np.tile(np.eye(features.shape[1] + 1), (len(residual), 1, 1))
+        for draw, named in enumerate(each_draw(batch)):
+            columns = np.column_stack([features, residual[draw]])
+            with suppress(np.linalg.LinAlgError):
+                factor = self.factorise(named, variance[draw])
+                grams[draw], log_dets[draw] = columns.T @ factor.solve(columns), factor.log_det
+        return log_dets, grams
+
+    def log_likelihoods(self, batch: Batch, variance: Matrix, residual: Matrix) -> Vector:
+        size = residual.shape[1]
+        heights = np.empty(len(residual))
+        for draws in slices(len(residual), size, WORKING_ENTRIES // 64):
+            some = {name: column[draws] for name, column in batch.items()}
+            log_dets, grams = self.grams(
+                some, variance[draws], residual[draws], np.empty((size, 0))
+            )
+            heights[draws] = -0.5 * (log_dets + grams[:, 0, 0] + size * LOG_2PI)
+        return heights
+
+
+class StructuredFactor(Factor):
+    """A factor that is read through four operations."""
+
+    def __init__(self, solver: StructuredSolver, named: Named, variance: Vector) -> None:
+        self.solver, self.named, self.variance = solver, named, variance
+
+    @abstractmethod
+    def trace_gradient(self) -> Gradient:
+        """-½ tr(A⁻¹ ∂K/∂θ)."""
+
+    @abstractmethod
+    def quadratic_gradient(self, weights: Matrix) -> Gradient:
+        """½ w' ∂K/∂θ w, summed over the columns w."""
+
+    @abstractmethod
+    def means(self, weights: Matrix, targets: Targets) -> Matrix:
+        """K(targets, data) times each column."""
+
+    @abstractmethod
+    def variances(self, targets: Targets) -> Vector:
+        """The posterior variance at each target."""
+
+    def gradient(self, weights: Vector) -> Gradient:
+        return added([self._trace_gradient, self.quadratic_gradient(weights[:, None])])
+
+    def moments(self, weights: Vector, targets: Targets) -> tuple[Vector, Vector]:
+        return self.means(weights[:, None], targets)[:, 0], self.variances(targets)
+
+    def joint(self, weights: Vector, targets: Targets) -> tuple[Vector, Matrix]:
+        matrix = targets.own.full(self.named)
+        for some, cross in crosses(self.named, targets):
+            matrix[:, some] -= self.means(self.solve(cross.T), targets)
+        return self.means(weights[:, None], targets)[:, 0], (matrix + matrix.T) / 2
+
+    def draws(
+        self, weights: Vector, targets: Targets, count: int, rng: np.random.Generator
+    ) -> Matrix:
+        """By Matheron's rule: draw a function and its data, then correct for the real data."""
+        if not self.solver.draws_quickly(targets.x):
+            return super().draws(weights, targets, count, rng)
+        size = len(targets.data)
+        everywhere = replace(targets, x=np.vstack([targets.data, targets.x]))
+        others = tuple(t for t in self.solver.structure.terms if t not in targets.terms)
+        draws = np.empty((count, len(targets.x)))
+        for some in slices(count, len(everywhere.x), CROSS_ENTRIES):
+            prior = self.solver.prior_draws(self.named, everywhere, len(draws[some]), rng)
+            data = prior[:, :size] + rng.normal(0, np.sqrt(self.variance), (len(prior), size))
+            if others:
+                rest = Targets(others, targets.data, targets.data)
+                data += self.solver.prior_draws(self.named, rest, len(prior), rng)
+            correction = self.means(weights[:, None] - self.solve(data.T), targets)
+            draws[some] = prior[:, size:] + correction.T
+        return draws
+
+    @cached_property
+    def _trace_gradient(self) -> Gradient:
+        return self.trace_gradient()
+
+
+class PerTargets[T]:
+    """Something that is worked out once for a set of targets, and forgotten with them."""
+
+    def __init__(self, build: Callable[[Targets], T]) -> None:
+        self._build = build
+        self._known: WeakKeyDictionary[Targets, T] = WeakKeyDictionary()
+
+    def __call__(self, targets: Targets) -> T:
+        if targets not in self._known:
+            self._known[targets] = self._build(targets)
+        return self._known[targets]
+
+
+def slices(count: int, entries_each: int, entries: int = WORKING_ENTRIES) -> Iterator[slice]:
+    """Cut `count` items into runs that each hold about `entries` numbers."""
+    step = max(1, entries // max(1, entries_each))
+    return (slice(start, start + step) for start in range(0, count, step))
+
+
+def crosses(named: Named, targets: Targets) -> Iterator[tuple[slice, Matrix]]:
+    """K(targets, data), a few targets at a time."""
+    for some in slices(len(targets.x), len(targets.data)):
+        yield some, between(targets.terms, named, targets.x[some], targets.data)
+
+
+def between(terms: Sequence[Term], named: Named, left: Matrix, right: Matrix) -> Matrix:
+    """K(left, right), for rows that will not be asked about again."""
+    matrix = np.empty((len(left), len(right)))
+    for some in slices(len(left), len(right), BLOCK_ENTRIES):
+        pairs = Pairs(left[some, None], right[None])
+        matrix[some] = covariance(terms, named, pairs).reshape(pairs.shape)
+    return matrix

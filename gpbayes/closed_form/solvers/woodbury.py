@@ -1,0 +1,200 @@
+"""Add terms of finite rank r to any structured solver, for r more solves: A = B + U U'."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from gpbayes.closed_form.kernels import Batch, Gradient, Named, added, prior_variance
+from gpbayes.closed_form.solvers.corrections import Correction, integrate_out, squares
+from gpbayes.closed_form.solvers.features import features, is_finite, rank
+from gpbayes.closed_form.solvers.protocol import Declined, Structure, Targets
+from gpbayes.closed_form.solvers.structured import (
+    PerTargets,
+    StructuredFactor,
+    StructuredSolver,
+)
+from gpbayes.tables.arrays import Array, Matrix, Vector
+
+type Builder = Callable[[Structure], StructuredSolver]
+
+# Seconds on one core of an AMD EPYC: for a call, an entry of U and a product within U'U.
+CALL_COST, ENTRY_COST, PRODUCT_COST = 3e-5, 5e-9, 1e-10
+COPIES = 5  # Arrays of the size of U that are alive at once.
+ROUNDING = 64 * np.finfo(float).eps  # Of one squared feature, even of the highest degree.
+
+
+def with_finite_terms(build: Builder) -> Builder:
+    """Let a solver take kernels that also have constant, linear, polynomial or group terms."""
+
+    def wrapped(structure: Structure) -> StructuredSolver:
+        rest = tuple(term for term in structure.terms if not is_finite(term))
+        base = build(replace(structure, terms=rest))
+        return base if rest == structure.terms else Woodbury(structure, base)
+
+    return wrapped
+
+
+class Woodbury(StructuredSolver):
+    """A `base` solver, and the terms of the structure that it leaves out."""
+
+    def __init__(self, structure: Structure, base: StructuredSolver) -> None:
+        super().__init__(structure)
+        self.base, self.name = base, base.name
+        self.finite = tuple(filter(is_finite, structure.terms))
+        self.ranks = [rank(term, structure.x) for term in self.finite]
+        self.parts = PerTargets(self._split)
+
+    def cost_with(self, columns: int) -> float:
+        columns += sum(self.ranks)
+        own = len(self.structure.x) * columns * (ENTRY_COST + PRODUCT_COST * columns)
+        return self.base.cost_with(columns) + CALL_COST + own
+
+    @property
+    def memory(self) -> int:
+        return self.base.memory + COPIES * 8 * len(self.structure.x) * sum(self.ranks)
+
+    @cached_property
+    def features(self) -> Matrix:
+        """U at unit amplitudes."""
+        x = self.structure.x
+        return np.asfortranarray(np.hstack([features(term, x, x) for term in self.finite]))
+
+    def amplitudes(self, named: Named | Batch) -> Array:
+        """One for each feature."""
+        each = np.hstack([named[term.amplitude] for term in self.finite])
+        return np.repeat(each, self.ranks, axis=-1)
+
+    def factorise(self, named: Named, variance: Vector) -> StructuredFactor:
+        return _Factor(self, self.base.factorise(named, variance))
+
+    def grams(
+        self, batch: Batch, variance: Matrix, residual: Matrix, features: Matrix
+    ) -> tuple[Vector, Array]:
+        columns = np.hstack([self.features, features]) if features.size else self.features
+        log_dets, grams = self.base.grams(batch, variance, residual, columns)
+        amplitudes = self.amplitudes(batch)
+        return integrate_out(log_dets + 2 * np.log(amplitudes).sum(axis=1), grams, amplitudes**-2)
+
+    def draws_quickly(self, x: Matrix) -> bool:
+        return self.base.draws_quickly(x)
+
+    def prior_draws(
+        self, named: Named, targets: Targets, count: int, rng: np.random.Generator
+    ) -> Matrix:
+        draws = np.zeros((count, len(targets.x)))
+        if rest := self._rest(targets):
+            draws += self.base.prior_draws(named, rest, count, rng)
+        for term in filter(is_finite, targets.terms):
+            u = features(term, targets.x, targets.x)
+            draws += rng.normal(0, named[term.amplitude], (count, u.shape[1])) @ u.T
+        return draws
+
+    def _rest(self, targets: Targets) -> Targets | None:
+        terms = tuple(term for term in targets.terms if not is_finite(term))
+        return replace(targets, terms=terms) if terms else None
+
+    def _split(self, targets: Targets) -> tuple[Targets | None, Matrix]:
+        """The base solver's share of some targets, and their features."""
+        blocks = [
+            features(term, targets.x, targets.data) * (term in targets.terms)
+            for term in self.finite
+        ]
+        return self._rest(targets), np.hstack(blocks)
+
+
+class _Factor(StructuredFactor):
+    solver: Woodbury
+
+    def __init__(self, solver: Woodbury, base: StructuredFactor) -> None:
+        super().__init__(solver, base.named, base.variance)
+        self.base, self.amplitudes = base, solver.amplitudes(base.named)
+        self.correction = Correction(base, solver.features * self.amplitudes, precision=1)
+        self.log_det = self.correction.log_det
+
+    def solve(self, b: Array) -> Array:
+        return self.correction.solve(b)
+
+    def inverse_diagonal(self) -> Vector:
+        return self.correction.inverse_diagonal()
+
+    def trace_gradient(self) -> Gradient:
+        learned = 1 - squares(self.correction.inverse_root)  # The diagonal of U'A⁻¹U.
+        return added([self.correction.trace_gradient(), self._by_amplitude(-learned)])
+
+    def quadratic_gradient(self, weights: Matrix) -> Gradient:
+        own = self._by_amplitude(squares(self.correction.features.T @ weights))
+        return added([self.base.quadratic_gradient(weights), own])
+
+    def means(self, weights: Matrix, targets: Targets) -> Matrix:
+        rest, u = self.solver.parts(targets)
+        means = u @ (self.amplitudes[:, None] * (self.correction.features.T @ weights))
+        return means + self.base.means(weights, rest) if rest else means
+
+    def variances(self, targets: Targets) -> Vector:
+        """Rasmussen and Williams, equation 2.41."""
+        rest, u = self.solver.parts(targets)
+        u = u * self.amplitudes
+        unsure, variances = u @ self.correction.inverse_root, np.zeros(len(u))
+        if finite := tuple(filter(is_finite, targets.terms)):
+            # A level that the data lack has no feature, and keeps its whole prior variance.
+            prior = prior_variance(finite, self.named, targets.x)
+            unseen = prior - squares(u)
+            variances += np.where(unseen > u.shape[1] * ROUNDING * prior, unseen, 0)
+        if rest:
+            unsure -= self.base.means(self.correction.z, rest)
+            variances += self.base.variances(rest)
+        return variances + squares(unsure)
+
+    def _by_amplitude(self, log_slopes: Vector) -> Gradient:
+        names = np.repeat([term.amplitude for term in self.solver.finite], self.solver.ranks)
+        slopes = log_slopes / self.amplitudes
+        return added({name: slope} for name, slope in zip(names.tolist(), slopes, strict=True))
+
+
+class NoiseAlone(StructuredSolver):
+    """What is left of a kernel whose every term has finite rank: K = 0."""
+
+    name = "finite_rank"
+
+    def __init__(self, structure: Structure) -> None:
+        if structure.terms:
+            raise Declined("a kernel of only constant, linear, polynomial and group terms")
+        super().__init__(structure)
+
+    def cost_with(self, columns: int) -> float:
+        return CALL_COST + ENTRY_COST * len(self.structure.x)
+
+    @property
+    def memory(self) -> int:
+        return COPIES * 8 * len(self.structure.x)
+
+    def factorise(self, named: Named, variance: Vector) -> StructuredFactor:
+        if not (variance > 0).all():
+            raise np.linalg.LinAlgError("The covariance is not positive definite.")
+        return _Diagonal(self, named, variance)
+
+
+class _Diagonal(StructuredFactor):
+    def __init__(self, solver: NoiseAlone, named: Named, variance: Vector) -> None:
+        super().__init__(solver, named, variance)
+        self.log_det = float(np.log(variance).sum())
+
+    def solve(self, b: Array) -> Array:
+        return (b.T / self.variance).T
+
+    def inverse_diagonal(self) -> Vector:
+        return 1 / self.variance
+
+    def trace_gradient(self) -> Gradient:
+        return {}
+
+    def quadratic_gradient(self, weights: Matrix) -> Gradient:
+        return {}
+
+    def means(self, weights: Matrix, targets: Targets) -> Matrix:
+        return np.zeros((len(targets.x), weights.shape[1]))
+
+    def variances(self, targets: Targets) -> Vector:
+        return np.zeros(len(targets.x))

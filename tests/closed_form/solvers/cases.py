@@ -1,0 +1,136 @@
+"""The covariances on which every solver is held to the dense one."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from gpbayes.closed_form.solvers.choice import choose_solver
+from gpbayes.closed_form.solvers.protocol import Structure, Targets
+from gpbayes.spec.model import Model
+from gpbayes.tables.bind import bind
+
+
+@dataclass(eq=False)
+class Case:
+    """A kernel with every parameter fixed, its rows, and the rows to predict at."""
+
+    solver_name: str
+    kernel: str
+    columns: dict = field(repr=False)
+    asked: dict = field(repr=False)
+    noise: float = 0.3
+    spread: float = 0.0  # The sd of the log of each row's variance.
+    tolerance: float = 1e-9  # Relative to the largest entry of each output.
+
+    @cached_property
+    def problem(self):
+        rows = len(next(iter(self.columns.values())))
+        model = Model(x=next(iter(self.columns)), y="y", kernel=self.kernel, noise=1.0)
+        return bind(model, {**self.columns, "y": np.arange(rows, dtype=float)})
+
+    @cached_property
+    def structure(self):
+        x = np.unique(self.problem.rows.x, axis=0)
+        return Structure(self.problem.terms, x, equal_variances=not self.spread)
+
+    @cached_property
+    def named(self):
+        return self.problem.named(np.empty(0))
+
+    @cached_property
+    def variance(self):
+        normals = np.random.default_rng(1).normal(size=len(self.structure.x))
+        return self.noise**2 * np.exp(self.spread * normals)
+
+    @cached_property
+    def y(self):
+        """Drawn from the model, so that the weights have the size that they have in a fit."""
+        rng, x = np.random.default_rng(2), self.structure.x
+        function = self.dense.prior_draws(self.named, self.targets(x), 1, rng)[0]
+        return function + rng.normal(0, np.sqrt(self.variance))
+
+    @cached_property
+    def solver(self):
+        return choose_solver(self.structure, self.solver_name)
+
+    @cached_property
+    def dense(self):
+        return choose_solver(self.structure, "dense")
+
+    @cached_property
+    def factors(self):
+        """The solver's and the dense one's."""
+        return [each.factorise(self.named, self.variance) for each in (self.solver, self.dense)]
+
+    @cached_property
+    def new_rows(self):
+        return np.column_stack([self.asked[name] for name in self.problem.encoding.names])
+
+    def targets(self, x, component=None):
+        return Targets(self.problem.terms_of(component), x, self.structure.x)
+
+
+def _series(times, **others):
+    """Rows at some times; and targets between them, on them and beyond both ends, out of order."""
+    rng, span = np.random.default_rng(3), np.ptp(times)
+    asked = rng.uniform(times.min() - span / 4, times.max() + span / 4, 40)
+    asked[:5] = times[[0, -1, 3, 3, 7 % len(times)]]
+    labels = {name: rng.integers(0, column.max() + 2, 40) for name, column in others.items()}
+    return {"t": times, **others}, {"t": asked, **labels}
+
+
+GRID = np.arange(120) / 16  # Exact, so that both solvers are given the very same matrix.
+GAPPED = np.delete(GRID, [2, 3, 40, 41, 42, 43, 44, 45, 46, 47, 90])
+MONTHS = 1958 + GAPPED * 16 / 12
+IRREGULAR = np.sort(np.random.default_rng(4).uniform(0, 10, 150))
+CLUSTERED = np.concatenate([IRREGULAR[:60], 50 + IRREGULAR[:30], 50 + IRREGULAR[:30] + 1e-7])
+LABELS = np.random.default_rng(5).integers(0, 4, 150)
+
+SEASONAL = (
+    "rbf(lengthscale=4, amplitude=2) + "
+    "periodic(period=1, lengthscale=0.8, amplitude=1) * matern32(lengthscale=6)"
+)
+SMOOTH = "rbf(lengthscale=1.5, amplitude=1)"
+MATERN52 = "matern52(lengthscale=1.3, amplitude=2)"
+TWO_MATERNS = "matern32(lengthscale=3, amplitude=2) + matern12(lengthscale=0.4, amplitude=0.5)"
+FINITE = (
+    "constant(amplitude=3) + polynomial(degree=2, amplitude=0.7) + "
+    "group('g', amplitude=1.2) * linear('t')"
+)
+# The noise of a model that has none. The condition number is then about 1e11, and Cholesky
+# itself keeps about five digits.
+JITTER = {"noise": 1e-9**0.5, "tolerance": 1e-4}
+
+CASES = {
+    "toeplitz": Case("toeplitz", SEASONAL, *_series(GRID)),
+    "toeplitz, gaps": Case("toeplitz", SEASONAL, *_series(MONTHS)),
+    "toeplitz, rough": Case("toeplitz", TWO_MATERNS, *_series(GAPPED)),
+    "toeplitz, sharper than a step": Case(
+        "toeplitz", "rbf(lengthscale=0.003, amplitude=1)", *_series(GAPPED)
+    ),
+    "toeplitz, finite terms": Case(
+        "toeplitz", f"{SEASONAL} + {FINITE}", *_series(GAPPED, g=LABELS[: len(GAPPED)])
+    ),
+    "toeplitz, no noise": Case("toeplitz", SMOOTH, *_series(GRID), **JITTER),
+    "toeplitz, gaps and no noise": Case("toeplitz", SMOOTH, *_series(GAPPED), **JITTER),
+    "toeplitz, periodic and no noise": Case(
+        "toeplitz", "periodic(period=1.1, lengthscale=1, amplitude=1)", *_series(GAPPED), **JITTER
+    ),
+    "state space": Case("state_space", MATERN52, *_series(IRREGULAR), spread=1),
+    "state space, a sum": Case("state_space", TWO_MATERNS, *_series(IRREGULAR), spread=1),
+    "state space, finite terms and repeated times": Case(
+        "state_space", f"{FINITE} + {MATERN52}", *_series(IRREGULAR.round(1), g=LABELS), spread=1
+    ),
+    "state space, a diffuse line": Case(
+        "state_space", f"{MATERN52} + linear(amplitude=1e3)", *_series(IRREGULAR), tolerance=1e-6
+    ),
+    "state space, no noise": Case("state_space", MATERN52, *_series(CLUSTERED), **JITTER),
+    "state space, a sum and no noise": Case(
+        "state_space", TWO_MATERNS, *_series(CLUSTERED), **JITTER
+    ),
+    "state space, nearly constant": Case(
+        "state_space", "matern52(lengthscale=1e4, amplitude=1)", *_series(IRREGULAR), **JITTER
+    ),
+    "finite rank": Case("finite_rank", FINITE, *_series(IRREGULAR, g=LABELS), spread=1),
+}
