@@ -26,5 +26,5 @@ class Assessment:
     sections: tuple[Section, ...] = ()  # For the report, whether or not anything was found.
     scores: dict[str, Any] = field(default_factory=dict)  # Plain JSON, for ``result.json``.
     # By group of ``fit.nc`` and then by name. An array is (row,) over the problem's rows, or
-    # (chain, draw, row) with one chain of a few evenly spaced draws.
+    # (draw, row) over a few of the draws.
     pointwise: dict[str, dict[str, Array]] = field(default_factory=dict)

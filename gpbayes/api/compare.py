@@ -1,0 +1,227 @@
+"""Rank several models of one table."""
+
+import math
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from html import escape
+from pathlib import Path
+from typing import Any, Unpack
+
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from gpbayes.api.fit import fit_study
+from gpbayes.api.options import Options, Running, Subject, as_study
+from gpbayes.api.prepare import Prepared, prepare
+from gpbayes.api.results import REPORT, Fit
+from gpbayes.assess import subject
+from gpbayes.assess.axis import Axis
+from gpbayes.assess.backtest import MODEL, Backtest, horizon_of
+from gpbayes.assess.ranking import (
+    Standing,
+    conclusions,
+    pointwise_elpd,
+    rank,
+    ranking_page,
+    refuse_different_rows,
+)
+from gpbayes.assess.scoring import percent, total
+from gpbayes.records.folder import write_folder
+from gpbayes.records.run import Run
+from gpbayes.spec.errors import InputError
+from gpbayes.spec.model import Model
+from gpbayes.spec.study import Data, Study
+
+USUAL_HORIZON = 0.1  # Of a series' span, when no model asks for a forecast: six windows fit.
+
+
+@dataclass(frozen=True, eq=False)
+class Ranking:
+    """Models of the same rows, best first by leave-one-out elpd."""
+
+    standings: tuple[Standing, ...]
+    fits: dict[str, Fit]
+    backtested: str  # How the backtests were run, as a sentence.
+
+    @property
+    def best(self) -> str:
+        """The name of the model with the highest elpd."""
+        return self.standings[0].name
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row for each model."""
+        return pd.DataFrame(map(asdict, self.standings)).set_index("name")
+
+    def to_dict(self) -> dict[str, Any]:
+        """The contents of ``result.json``."""
+        run = self.fits[self.best].run
+        return {
+            "rows": len(run.problem),
+            "best": self.best,
+            "conclusions": list(conclusions(self.standings)),
+            "ranking": [
+                {**asdict(each), "kernel": self.fits[each.name].run.formula}
+                for each in self.standings
+            ],
+            "provenance": asdict(run.provenance),
+        }
+
+    def to_html(self) -> str:
+        """The report, as one self-contained page."""
+        from gpbayes import report
+
+        runs = {name: fit.run for name, fit in self.fits.items()}
+        return report.render(ranking_page(self.standings, runs, self.backtested))
+
+    def save(self, folder: str | os.PathLike[str]) -> Path:
+        """Write the report and ``result.json``. An earlier result is kept in ``previous/``."""
+        return write_folder(Path(folder), self.to_dict(), {REPORT: self.to_html()})
+
+    def __repr__(self) -> str:
+        return f"<Ranking: {conclusions(self.standings)[0]}>"
+
+    def _repr_html_(self) -> str:
+        return f"<p>{escape(' '.join(conclusions(self.standings)))}</p>{self.table.to_html()}"
+
+
+def compare(
+    models: Sequence[Subject] | Mapping[str, Subject],
+    data: Data | None = None,
+    *,
+    seed: int = 0,
+    jobs: int | None = None,
+    **options: Unpack[Options],
+) -> Ranking:
+    """Fit several models in closed form, and rank them by leave-one-out, evidence and backtest.
+
+    Parameters
+    ----------
+    models
+        `Model` objects or paths of model files: a list, or a mapping from names to them.
+    data
+        A DataFrame, or the path of a table. Model files name their own.
+    seed, jobs, **options
+        As for `fit`, and the same for every model. `horizon` sets the length of the backtests.
+
+    Raises
+    ------
+    InputError
+        Before anything is fitted, if the models would not use the same rows.
+    """
+    if isinstance(models, str) or not isinstance(models, Sequence | Mapping):
+        raise InputError("Give the models as one list, as in compare([first, second], data).")
+    if isinstance(models, Mapping):
+        studies = {str(name): as_study(model, data, options) for name, model in models.items()}
+    else:
+        studies = by_name(
+            [
+                replace(as_study(model, data, options), name=f"model {number}")
+                if isinstance(model, Model)
+                else as_study(model, data, options)
+                for number, model in enumerate(models, start=1)
+            ]
+        )
+    return compare_studies(studies, Running(seed, jobs))
+
+
+def by_name(studies: Sequence[Study]) -> dict[str, Study]:
+    """Key studies by their names, numbered by position where two share one."""
+    names = [study.name for study in studies]
+    return {
+        study.name if names.count(study.name) == 1 else f"{study.name} ({number})": study
+        for number, study in enumerate(studies, start=1)
+    }
+
+
+def compare_studies(studies: Mapping[str, Study], running: Running) -> Ranking:
+    """`compare`, for callers that already hold the studies."""
+    if len(studies) < 2:
+        raise InputError("Give at least two models to compare.")
+    level = next(iter(studies.values())).forecast.level
+    running.progress("Reading the data")
+    prepared = {
+        name: prepare(replace(study, forecast=study.forecast.overridden(level=level)))
+        for name, study in studies.items()
+    }
+    refuse_different_rows({name: each.problem for name, each in prepared.items()})
+    fits = {}
+    for name, each in prepared.items():
+        running.progress(f"Fitting {name}")
+        fits[name] = fit_study(each.study, replace(running, progress=lambda stage: None))
+    running.progress("Backtesting")
+    with threadpool_limits(1):
+        backtests, backtested = _backtests(prepared, fits)
+    return Ranking(rank({name: fit.run for name, fit in fits.items()}, backtests), fits, backtested)
+
+
+def _backtests(
+    prepared: Mapping[str, Prepared], fits: Mapping[str, Fit]
+) -> tuple[dict[str, dict[str, float | None]], str]:
+    """Backtest every model over one horizon: the longest that any asks for."""
+    axes = [Axis.of_series(each.problem) for each in prepared.values()]
+    if not (axis := axes[0]) or not all(other and other.name == axis.name for other in axes):
+        return {}, "There are no backtests, because the models do not share an input like time."
+    # As shares of the span, since models may count time in different units.
+    asked = [
+        horizon / own.span
+        for own, each in zip(axes, prepared.values(), strict=True)
+        if own and (horizon := horizon_of(own, each.asked))
+    ]
+    if not asked and not axis.like_time:
+        return {}, "There are no backtests, because no forecast was asked for."
+    share = max(asked, default=max(USUAL_HORIZON, axis.step / axis.span))
+    scores = {name: _backtest(prepared[name], fit, share) for name, fit in fits.items()}
+    if len({origins for origins, _ in scores.values()}) > 1 or not (
+        count := scores[next(iter(fits))][0]
+    ):
+        return {}, "The series is too short to backtest every model on the same windows."
+    level = percent(next(iter(fits.values())).run.level)
+    return {name: overall for name, (_, overall) in scores.items()}, (
+        f"The backtests measure extrapolation. They refit at {count} origins and forecast up to "
+        f"{axis.distance(share * axis.span)} ahead along {axis.name}; lower CRPS and RMSE are "
+        f"better, and coverage is of {level} intervals."
+    )
+
+
+def _backtest(prepared: Prepared, fit: Fit, share: float) -> tuple[int, dict[str, float | None]]:
+    """The number of origins and the model's scores, from its own assessment if that serves."""
+    run, model = fit.run, prepared.study.model
+    fitted = subject.Subject(
+        model,
+        prepared.table,
+        fit.engine,
+        run.fits[fit.engine.name],
+        run.draws,
+        run.level,
+        run.provenance.seed,
+    )
+    assert fitted.axis
+    assert run.assessment
+    horizon, done = share * fitted.axis.span, run.assessment.scores.get("backtest")
+    if done and math.isclose(done["horizon"], horizon):
+        return done["origins"], done["overall"][MODEL]
+    backtest = Backtest.run(fitted, horizon, period=None)
+    return len(backtest.origins), backtest.overall()[MODEL] if backtest.ran else {}
+
+
+def elpd_data(run: Run) -> Any:
+    """A run's leave-one-out scores as ArviZ's ``ELPDData``, which ``arviz.compare`` takes."""
+    import xarray as xr
+    from arviz_stats.utils import ELPDDataLOO
+    from scipy.special import logsumexp
+
+    assert run.assessment
+    elpd, by_draw = pointwise_elpd(run), run.assessment.pointwise["log_likelihood"]["y"]
+    within_sample = logsumexp(by_draw, axis=0, b=1 / len(by_draw))
+    return ELPDDataLOO(
+        *total(elpd),
+        p=float((within_sample - elpd).sum()),
+        n_samples=len(by_draw),
+        n_data_points=len(elpd),
+        scale="log",
+        warning=False,
+        good_k=None,
+        elpd_i=xr.DataArray(elpd, dims="row"),
+    )

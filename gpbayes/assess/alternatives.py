@@ -1,0 +1,131 @@
+"""Try a changed model before suggesting it."""
+
+import shlex
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from typing import Self
+
+import numpy as np
+
+from gpbayes.assess.subject import Subject, engine_for
+from gpbayes.assess.subsets import scattered
+from gpbayes.closed_form.priors import JointPrior
+from gpbayes.records.engine import Optimum, Values
+from gpbayes.spec.errors import InputError
+from gpbayes.spec.kernels import Kernel
+from gpbayes.tables.arrays import Indices, Matrix
+from gpbayes.tables.problem import Problem
+
+MOST_ROWS = 600  # A dense climb to an optimum takes about half a second on as many.
+SIZES = (1.0, 0.1, 0.01)  # Of a starting amplitude.
+SPECIAL_IN_QUOTES = set('"$`\\!')
+
+
+@dataclass(frozen=True)
+class Alternative:
+    """A longer kernel, fitted to the same rows as the user's."""
+
+    kernel: Kernel
+    problem: Problem
+    values: Values
+    gain: float  # In log marginal likelihood, from optimum to optimum.
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """Rows on which to compare other kernels with the user's."""
+
+    subject: Subject
+    rows: Indices
+
+    @classmethod
+    def everywhere(cls, subject: Subject) -> Self:
+        """All the rows, or a scattering of a large table's."""
+        return cls(subject, scattered(len(subject.problem), MOST_ROWS))
+
+    @cached_property
+    def problem(self) -> Problem:
+        """The user's model on these rows."""
+        return self.subject.problem.take(self.rows)
+
+    @cached_property
+    def optimum(self) -> Optimum:
+        """The user's model, fitted to these rows."""
+        subject = self.subject
+        if len(self.rows) < len(subject.problem):
+            return engine_for(self.problem).optimise(subject.seed, subject.values)
+        return subject.fit.map or subject.engine.optimise(subject.seed, subject.values)
+
+    @cached_property
+    def longest(self) -> tuple[int, float] | None:
+        """The lone kernel of distance along the series with the longest lengthscale, and that.
+
+        It is the term that stands in for whatever the kernel lacks.
+        """
+        axis, named = self.subject.axis, self.problem.named(self.optimum.values)
+        lengths = [
+            (position, named[factor.lengthscales[0]])
+            for position, term in enumerate(self.problem.terms)
+            for factor in term.factors
+            if axis
+            and len(term.factors) == 1
+            and factor.kind.radial
+            and factor.columns == (axis.column,)
+        ]
+        return max(lengths, key=lambda each: each[1], default=None)
+
+    def fitted(self, kernel: Kernel, stretches: tuple[float, ...]) -> Alternative | None:
+        """Fit a kernel that is the user's and one more term; None if it cannot be fitted.
+
+        A search from scratch would cost as much as the fit. So it climbs from the user's optimum,
+        once for each of `stretches`, which multiplies the lengthscale of the `longest` term.
+        """
+        subject = self.subject
+        try:
+            problem = subject.rebound(subject.changed(kernel=kernel), subject.table).take(self.rows)
+            engine = engine_for(problem)
+            optima = []
+            for stretch in stretches if self.longest else stretches[:1]:
+                starts = self._starts(problem, stretch)
+                optima.append(
+                    engine.optimise(subject.seed, starts[engine.log_likelihoods(starts).argmax()])
+                )
+        except InputError:
+            return None
+        best = max(optima, key=lambda optimum: optimum.log_posterior)
+        gain = best.log_likelihood - self.optimum.log_likelihood
+        return Alternative(kernel, problem, best.values, gain)
+
+    def _starts(self, problem: Problem, stretch: float) -> Matrix:
+        """The user's optimum, with the new term and the longest at a few sizes each."""
+        prior, known = JointPrior(problem.free), self.problem.named(self.optimum.values)
+        start = problem.named(prior.quantiles(0.5)) | known
+        for old, new in zip(self.problem.terms, problem.terms, strict=False):
+            start |= {b: known[a] for a, b in zip(old.parameters, new.parameters, strict=True)}
+        resized = [problem.terms[-1].amplitude]
+        if self.longest:
+            term = problem.terms[self.longest[0]]
+            start[term.factors[0].lengthscales[0]] *= stretch
+            resized.append(term.amplitude)
+        starts = [
+            problem.vector(
+                start
+                | {name: start[name] * size for name, size in zip(resized, sizes, strict=True)}
+            )
+            for sizes in product(SIZES, repeat=len(resized))
+        ]
+        inside = (starts > prior.lower) & (starts < prior.upper)
+        return np.where(inside, starts, prior.quantiles(0.5))
+
+    def evidence(self, alternative: Alternative) -> str:
+        """The gain, as the end of a sentence."""
+        count = len(self.rows)
+        rows = f" on {count:,} of the rows" if count < len(self.subject.problem) else ""
+        return f"raises the log marginal likelihood by {alternative.gain:.1f}{rows}"
+
+
+def option(name: str, value: object) -> str:
+    """A command-line option, quoted so that a shell passes it on as it is."""
+    text = str(value)
+    return f"--{name} " + (shlex.quote(text) if SPECIAL_IN_QUOTES & set(text) else f'"{text}"')

@@ -1,0 +1,103 @@
+"""Measure a fitted model, and draw the findings from the measurements."""
+
+from gpbayes.assess.backtest import Backtest, backtest_section, horizon_of
+from gpbayes.assess.cousins import cousins
+from gpbayes.assess.evidence import Evidence
+from gpbayes.assess.findings.forecast_miss import forecast_miss
+from gpbayes.assess.findings.horizon import unverified_horizon
+from gpbayes.assess.findings.miscalibration import miscalibrated_intervals
+from gpbayes.assess.findings.outliers import outliers
+from gpbayes.assess.findings.overconfidence import overconfident_forecast
+from gpbayes.assess.findings.priors import prior_sensitivity, uninformed_parameters
+from gpbayes.assess.findings.season import missing_season
+from gpbayes.assess.findings.short_lengthscale import short_lengthscale
+from gpbayes.assess.findings.structure import residual_structure
+from gpbayes.assess.findings.trend import missing_trend
+from gpbayes.assess.findings.varying_noise import varying_noise
+from gpbayes.assess.later import Later, later_section
+from gpbayes.assess.leave_one_out import LeftOut, leave_one_out_section
+from gpbayes.assess.residuals import Residuals
+from gpbayes.assess.seasons import find_season, period_of
+from gpbayes.assess.sensitivity import sensitivities, sensitivity_section
+from gpbayes.assess.subject import Subject
+from gpbayes.closed_form import ClosedFormEngine
+from gpbayes.records.assessment import Assessment
+from gpbayes.records.comparison import EngineFit
+from gpbayes.records.engine import Draws
+from gpbayes.spec.model import Model
+from gpbayes.tables.encoding import Rows
+from gpbayes.tables.reading import Table
+
+# In the order reported: what has already gone wrong, what to change, then what to bear in mind.
+FINDINGS = (
+    forecast_miss,
+    missing_season,
+    missing_trend,
+    varying_noise,
+    outliers,
+    miscalibrated_intervals,
+    residual_structure,
+    overconfident_forecast,
+    unverified_horizon,
+    short_lengthscale,
+    prior_sensitivity,
+    uninformed_parameters,
+)
+
+
+def assess(
+    model: Model,
+    table: Table,
+    engine: ClosedFormEngine,
+    fit: EngineFit,
+    draws: Draws,
+    *,
+    asked: Rows | None,
+    later: Table | None,
+    level: float,
+    seed: int,
+) -> Assessment:
+    """Judge a fitted model against its own data.
+
+    Parameters
+    ----------
+    model, table
+        What the engine's problem was bound from.
+    engine, fit
+        The closed form, and what it computed.
+    draws
+        Equally weighted hyperparameters; one draw for a point estimate.
+    asked
+        Rows to predict. If they run past the end of a series, the forecast is backtested.
+    later
+        Observations to score the forecast on.
+    level
+        Of the intervals whose coverage is measured.
+    seed
+        For the simulated tables and the starts of refits.
+    """
+    subject = Subject(model, table, engine, fit, draws, level, seed)
+    season, horizon = find_season(subject), horizon_of(subject.axis, asked)
+    evidence = Evidence(
+        subject,
+        LeftOut.of(subject),
+        Residuals.of(subject),
+        sensitivities(subject),
+        season,
+        Backtest.run(subject, horizon, period_of(subject, season)) if horizon else None,
+        None if later is None else Later.scored(subject, later),
+    )
+    backtest = evidence.backtest
+    parts = {
+        "later": evidence.later and later_section(subject, evidence.later),
+        "leave_one_out": leave_one_out_section(subject, evidence.left_out),
+        "backtest": backtest_section(subject, backtest) if backtest and backtest.ran else None,
+        "smoothers": cousins(subject),
+        "sensitivity": sensitivity_section(evidence.sensitivities),
+    }
+    return Assessment(
+        findings=tuple(finding for look in FINDINGS if (finding := look(evidence))),
+        sections=tuple(part[0] for part in parts.values() if part),
+        scores={name: part[1] for name, part in parts.items() if part},
+        pointwise=evidence.left_out.pointwise,
+    )

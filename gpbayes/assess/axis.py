@@ -1,0 +1,102 @@
+"""The input along which a table is a series, and how to speak of places on it."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from gpbayes.records.exhibits import Coordinates
+from gpbayes.spec.durations import SECONDS, Duration
+from gpbayes.tables.arrays import Vector
+from gpbayes.tables.encoding import Rows
+from gpbayes.tables.inputs import Input, TimeInput
+from gpbayes.tables.problem import Problem
+
+FEWEST_STEPS = 8  # Fewer evenly spaced values look like the levels of an experiment.
+ON_GRID = 0.8  # The share of gaps that are one step long; the rest may be missing rows.
+STEP_TOLERANCE = 0.15  # Months as decimal years differ by a tenth, more when rounded.
+
+
+@dataclass(frozen=True)
+class Axis:
+    """One input column of a problem."""
+
+    column: int
+    input: Input
+    values: Vector  # Distinct and sorted.
+
+    @classmethod
+    def at(cls, problem: Problem, column: int) -> Self:
+        """The input at that position."""
+        return cls(column, problem.encoding.inputs[column], np.unique(problem.rows.x[:, column]))
+
+    @classmethod
+    def of_series(cls, problem: Problem) -> Self | None:
+        """The only measured input; among several, the dates or the longest even sequence."""
+        axes = [cls.at(problem, column) for column in problem.encoding.continuous]
+        axes = [axis for axis in axes if axis.span and (len(axes) == 1 or axis.like_time)]
+        return max(axes, key=lambda axis: (axis.dated, len(axis.values)), default=None)
+
+    @property
+    def name(self) -> str:
+        """The column's name."""
+        return self.input.name
+
+    @property
+    def dated(self) -> bool:
+        """Whether the column holds dates."""
+        return isinstance(self.input, TimeInput)
+
+    @property
+    def unit(self) -> str:
+        """What distances along the axis are counted in."""
+        return f"{self.input.unit}s" if isinstance(self.input, TimeInput) else self.name
+
+    @property
+    def span(self) -> float:
+        """From the first value to the last."""
+        return float(self.values[-1] - self.values[0])
+
+    @property
+    def step(self) -> float:
+        """The usual gap between neighbours, averaged so that rounding in the table cancels."""
+        gaps = np.diff(self.values)
+        middle = np.quantile(gaps, 0.5, method="lower")
+        return float(gaps[abs(gaps / middle - 1) < STEP_TOLERANCE].mean())
+
+    @property
+    def like_time(self) -> bool:
+        """Whether the column holds dates or evenly spaced numbers."""
+        if self.dated or len(self.values) < FEWEST_STEPS:
+            return self.dated
+        return bool(np.mean(abs(np.diff(self.values) / self.step - 1) < STEP_TOLERANCE) >= ON_GRID)
+
+    def of(self, rows: Rows) -> Vector:
+        """This column of some rows."""
+        return rows.x[:, self.column]
+
+    def shown(self, x: Vector) -> Coordinates:
+        """Values as the table has them, for a chart."""
+        return self.input.decode(x)
+
+    def place(self, x: float, digits: int = 4) -> str:
+        """One value in words: "year 2012" or "date 2012-01-01"."""
+        value = self.shown(np.array([x]))[0]
+        if self.dated:
+            return f"{self.name} {np.datetime_as_string(value, unit='auto')}"
+        offset = int(np.log10(max(abs(x) / self.span, 1)) + 1)  # Digits that all values share.
+        return f"{self.name} {float(f'{value:.{digits + offset}g}'):.15g}"
+
+    def length(self, amount: float, digits: int = 3) -> Duration | float:
+        """A distance along the axis, rounded; for dates, in the longest unit that it fills."""
+        if not isinstance(self.input, TimeInput):
+            return float(f"{amount:.{digits}g}")
+        seconds = amount * SECONDS[self.input.unit] * (1 + 1e-9)
+        usual = ("year", "day", "hour", "minute")
+        monthly = ("year", "month") if self.input.day_of_month else ()
+        unit = next((u for u in (*monthly, *usual) if seconds >= SECONDS[u]), "second")
+        return Duration(float(f"{seconds / SECONDS[unit]:.{digits}g}"), unit)
+
+    def distance(self, amount: float) -> str:
+        """A distance along the axis in words: "18 months" or "2.5"."""
+        return str(self.length(amount)).removesuffix(".0")

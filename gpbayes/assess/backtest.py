@@ -1,0 +1,224 @@
+"""Rolling-origin backtests: forecast the table's own later rows from its earlier ones."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from gpbayes.assess.axis import Axis
+from gpbayes.assess.baselines import baselines
+from gpbayes.assess.scoring import model_scores, normal_scores, percent, summary
+from gpbayes.assess.subject import Subject, engine_for
+from gpbayes.assess.subsets import patches, scattered
+from gpbayes.closed_form import ClosedFormEngine
+from gpbayes.records.engine import Draws, Values
+from gpbayes.records.exhibits import Chart, Figure, Grid, Line, Rule, Section, Tone
+from gpbayes.spec.errors import InputError
+from gpbayes.tables.arrays import Indices, Vector
+from gpbayes.tables.encoding import Rows
+from gpbayes.tables.inputs import TimeInput
+
+MODEL = "this model"
+ORIGINS = 12
+ORIGINS_WHEN_LARGE = 6
+FIRST_ORIGIN = 1 / 3  # Of the span. A fit to less says little about a fit to all of it.
+FEWEST_TIMES = 8  # Before an origin.
+BANDS = (0.1, 0.25, 0.5, 1.0)  # The upper ends of the bands of horizons, as shares of the longest.
+MOST_REFITTED = 600  # Rows that hyperparameters are refitted to; forecasts use all earlier rows.
+MOST_SCORED = 40  # Rows in each band after each origin.
+SLACK = 1e-6  # In steps, for horizons that are a whole number of them but for rounding.
+TONES: tuple[Tone, ...] = ("first", "second", "third", "fourth")
+
+
+def horizon_of(axis: Axis | None, asked: Rows | None) -> float | None:
+    """How far the rows asked for go past the data, if that is a step or more."""
+    if axis is None or asked is None:
+        return None
+    beyond = float(np.nanmax(axis.of(asked), initial=axis.values[-1]) - axis.values[-1])
+    return beyond if beyond >= axis.step * 0.85 else None
+
+
+@dataclass(frozen=True, eq=False)
+class Backtest:
+    """Forecasts from each origin, by the model and by the baselines."""
+
+    axis: Axis
+    horizon: float  # Asked for; the backtests may not reach as far.
+    origins: Vector
+    # A row for each forecast: method, origin, band (its longest horizon) and the scores.
+    forecasts: pd.DataFrame
+
+    @classmethod
+    def run(cls, subject: Subject, horizon: float, period: float | None) -> Self:
+        """Bind, refit and forecast at each origin, with only the rows up to it."""
+        axis = subject.axis
+        assert axis
+        count = ORIGINS if len(subject.problem) <= MOST_REFITTED else ORIGINS_WHEN_LARGE
+        origins, bands = _plan(axis, horizon, count)
+        times, done, frames = axis.of(subject.problem.rows), [], []
+        values = subject.values
+        for origin in origins:
+            band = np.searchsorted(bands + SLACK * axis.step, times - origin)
+            members = [np.flatnonzero((band == b) & (times > origin)) for b in range(len(bands))]
+            ahead = np.concatenate([rows[scattered(len(rows), MOST_SCORED)] for rows in members])
+            before = np.flatnonzero(times <= origin)
+            if not len(ahead):
+                continue
+            try:
+                values, scores = _forecast(subject, before, ahead, values)
+            except InputError:  # The rows so far cannot be fitted: y may still be constant.
+                continue
+            done.append(origin)
+            for method, frame in [(MODEL, scores), *_simple(subject, axis, before, ahead, period)]:
+                frames.append(frame.assign(method=method, origin=origin, band=bands[band[ahead]]))
+        return cls(axis, horizon, np.array(done), pd.concat(frames) if frames else pd.DataFrame())
+
+    @property
+    def ran(self) -> bool:
+        """Whether the series was long enough for any."""
+        return bool(len(self.origins))
+
+    def windows(self, length: float) -> int:
+        """How many forecasts of this length fit in the data without overlapping."""
+        count, free_from, length = 0, -np.inf, length - SLACK * self.axis.step
+        for origin in self.origins:
+            if free_from <= origin <= self.axis.values[-1] - length:
+                count, free_from = count + 1, origin + length
+        return count
+
+    def by_band(self) -> list[dict[str, Any]]:
+        """The scores of each method in each band of horizons."""
+        return [
+            {
+                "horizon": float(band),
+                "windows": self.windows(band),
+                "method": method,
+                **summary(rows),
+            }
+            for band, within in self.forecasts.groupby("band")
+            for method, rows in within.groupby("method", sort=False)
+        ]
+
+    def overall(self) -> dict[str, dict[str, float | None]]:
+        """The scores of each method over every horizon."""
+        return {name: summary(rows) for name, rows in self.forecasts.groupby("method", sort=False)}
+
+    def chart(self, score: str, label: str, *rules: Rule) -> Chart:
+        """One score against the horizon, with a line for each method."""
+        methods = pd.DataFrame(self.by_band()).groupby("method", sort=False)
+        lines = [
+            Line(rows.horizon.to_numpy(), rows[score].to_numpy(float), name, tone, name != MODEL)
+            for (name, rows), tone in zip(methods, TONES, strict=True)
+        ]
+        return Chart((*lines, *rules), f"horizon ({self.axis.unit})", label)
+
+    def coverage_chart(self, level: float) -> Chart:
+        """How often the intervals held."""
+        return self.chart("coverage", f"coverage of {percent(level)} intervals", Rule(y=level))
+
+
+def _plan(axis: Axis, horizon: float, count: int) -> tuple[Vector, Vector]:
+    """The origins, which are times in the table, and the upper end of each band of horizons."""
+    times = axis.values
+    usable = times[FEWEST_TIMES - 1 : -1]
+    usable = usable[usable >= times[0] + FIRST_ORIGIN * axis.span]
+    if not len(usable):
+        return usable, usable
+    reach = min(horizon, times[-1] - usable[0])
+    steps = np.maximum(1, np.round(np.array(BANDS[:-1]) * reach / axis.step))
+    bands = np.unique(steps * axis.step)
+    bands = np.append(bands[bands < reach - axis.step / 2], reach)
+    wanted = np.linspace(usable[0], max(usable[0], times[-1] - bands[0]), count)
+    chosen = np.searchsorted(usable, wanted + SLACK * axis.step, side="right") - 1
+    return usable[np.unique(chosen)], bands
+
+
+def _forecast(
+    subject: Subject, before: Indices, ahead: Indices, previous: Values
+) -> tuple[Values, pd.DataFrame]:
+    """The optimum on the rows before an origin, and the scores of its forecast."""
+    problem, model = subject.problem, subject.model
+    # A shorter table might choose a shorter unit of time, and the starts are in the whole table's.
+    units = [each.unit for each in problem.encoding.inputs if isinstance(each, TimeInput)]
+    model = subject.changed(time_unit=units[0]) if units else model
+    past = subject.rebound(model, subject.table.take(problem.positions[before]))
+    future = past.encoding.encode(subject.table.take(problem.positions[ahead]))
+    engine = engine_for(past)
+    few = (
+        engine_for(past.take(patches(past.rows.x, MOST_REFITTED)))
+        if len(past) > MOST_REFITTED
+        else engine
+    )
+    # Starts save time and no more: the past rows alone choose between them, and climb from there.
+    start = max(previous, subject.values, key=lambda values: _height(few, values))
+    values = few.optimise(subject.seed, start).values
+    return values, model_scores(subject, engine, Draws.point(values), future, problem.y[ahead])
+
+
+def _height(engine: ClosedFormEngine, values: Values) -> float:
+    return float(engine.log_likelihoods(values[None])[0])
+
+
+def _simple(
+    subject: Subject, axis: Axis, before: Indices, ahead: Indices, period: float | None
+) -> Iterator[tuple[str, pd.DataFrame]]:
+    """The baselines' scores. Where the other inputs mark out series, each has its own fit."""
+    problem = subject.problem
+    times, others = axis.of(problem.rows), np.delete(problem.rows.x, axis.column, axis=1)
+    series = []
+    keys, index = np.unique(others[ahead], axis=0, return_inverse=True)
+    for number, key in enumerate(keys):
+        own = before[(others[before] == key).all(axis=1)]
+        series.append(
+            (index == number, own if len(np.unique(times[own])) >= FEWEST_TIMES else before)
+        )
+    for name, baseline in baselines(period).items():
+        mean, sd = np.empty((2, len(ahead)))
+        for these, own in series:
+            mean[these], sd[these] = baseline(times[own], problem.y[own], times[ahead[these]])
+        yield name, normal_scores(mean, sd, problem.y[ahead], problem.response, subject.level)
+
+
+def backtest_section(subject: Subject, backtest: Backtest) -> tuple[Section, dict[str, Any]]:
+    """The scores by horizon, and their charts."""
+    axis, bands = backtest.axis, backtest.by_band()
+    rows = tuple(
+        (
+            axis.distance(row["horizon"]),
+            row["windows"],
+            row["method"],
+            row["rmse"],
+            row["crps"],
+            percent(row["coverage"]),
+        )
+        for row in bands
+    )
+    first, last = map(axis.place, backtest.origins[[0, -1]])
+    large = (
+        f" The optimum came from at most {MOST_REFITTED} of those rows, in patches."
+        if len(subject.problem) > MOST_REFITTED
+        else ""
+    )
+    method = (
+        f"At each of {len(backtest.origins)} origins, from {first} to {last}, the defaults were "
+        f"resolved again and the model refitted (MAP) to the rows up to it.{large} Forecasts that "
+        "overlap share their luck, so the evidence is as thin as the number of independent windows."
+    )
+    grid = Grid(
+        ("Horizon up to", "Independent windows", "Forecast", "RMSE", "CRPS", "Coverage"),
+        rows,
+        f"Each band starts where the last ends. RMSE and CRPS are in the units of "
+        f"{subject.problem.response.name}, and lower is better.",
+    )
+    charts = backtest.chart("crps", "CRPS"), backtest.coverage_chart(subject.level)
+    figure = Figure(charts, "The model's past forecasts beside simple baselines.", columns=2)
+    scores = {
+        "horizon": backtest.horizon,
+        "origins": len(backtest.origins),
+        "windows": backtest.windows(backtest.horizon),
+        "overall": backtest.overall(),
+        "by_horizon": bands,
+    }
+    return Section("Backtests", (method, figure, grid)), scores

@@ -1,0 +1,59 @@
+"""Intervals that are too narrow, or too wide, all over."""
+
+import numpy as np
+
+from gpbayes.assess.alternatives import option
+from gpbayes.assess.evidence import FALSE_ALARM, Evidence
+from gpbayes.assess.residuals import p_value
+from gpbayes.assess.scoring import percent
+from gpbayes.assess.subject import Subject
+from gpbayes.records.assessment import Finding
+from gpbayes.records.exhibits import Figure
+from gpbayes.spec.model import Likelihood
+
+SMALLEST_RATIO = 1.2  # Of the misses to their predicted size: a 95% interval then covers 90%.
+
+
+def miscalibrated_intervals(evidence: Evidence) -> Finding | None:
+    """Test the mean square of the residuals, in either direction."""
+    subject, left_out, residuals = evidence.subject, evidence.left_out, evidence.residuals
+    if not residuals:
+        return None
+    size = float(np.sqrt(np.mean(left_out.z**2)))
+    narrow = size > 1
+    # Without noise, a smooth function is nearly always predicted better than its kernel expects.
+    if 1 / SMALLEST_RATIO < size < SMALLEST_RATIO or not (narrow or subject.noisy):
+        return None
+    squares = (residuals.tables**2).mean(axis=1)
+    if p_value(squares if narrow else -squares) > FALSE_ALARM / 2:
+        return None
+    remedy, paste = _remedy(subject, narrow)
+    return Finding(
+        "miscalibrated_intervals",
+        f"The intervals are too {'narrow' if narrow else 'wide'}: left-out rows miss by {size:.2g} "
+        f"times what the model expects, and {percent(subject.level)} intervals cover "
+        f"{percent(left_out.covered(subject.level).mean())} of them.",
+        remedy,
+        Figure(
+            (left_out.pit_chart(),),
+            "The curve rises and then falls when intervals are too narrow, and falls and then "
+            "rises when they are too wide.",
+        ),
+        paste,
+    )
+
+
+def _remedy(subject: Subject, narrow: bool) -> tuple[str, str]:
+    model = subject.model
+    if model.likelihood is Likelihood.POISSON and narrow:
+        return "Allow more scatter than a Poisson's.", option("likelihood", "negative_binomial")
+    if model.y_error and not narrow:
+        return (
+            f'Check that "{model.y_error}" holds one standard deviation, not the half-width of an '
+            "interval, and that the errors of neighbouring rows are independent.",
+            "",
+        )
+    if subject.gaussian and subject.problem.parameter("noise").value is not None:
+        on_top = " on top of the known errors" if model.y_error else ", instead of fixing it"
+        return f"Let the noise be fitted{on_top}.", option("noise", "fitted")
+    return "Free the fixed parameters, or widen their priors, so that the data set the scale.", ""

@@ -1,0 +1,77 @@
+"""Parameters that their priors decide: against the data, or for want of any."""
+
+import numpy as np
+
+from gpbayes.assess.evidence import Evidence
+from gpbayes.assess.sensitivity import Sensitivity
+from gpbayes.records.assessment import Finding
+from gpbayes.records.exhibits import Chart, Figure, Line, Tone
+from gpbayes.spec.errors import listed
+from gpbayes.tables.problem import Role
+
+# ArviZ remarks on a sensitivity of 0.05, which a GP's amplitude shows under almost any prior. At
+# 0.2, doubling the prior's weight moves the posterior by about two thirds of its sd.
+SENSITIVE = 0.2
+UNINFORMED_SPREAD = 0.85  # The data have then removed little over a quarter of the prior variance,
+UNINFORMED_SHIFT = 0.5  # and moved its mean by under this many prior sds.
+MOST_CHARTS = 4
+BINS = 30
+
+
+def prior_sensitivity(evidence: Evidence) -> Finding | None:
+    """Parameters that move when the prior is given more or less weight, and when the data are."""
+    pulled = [
+        each
+        for each in _judged(evidence)
+        if min(each.influence.prior_sensitivity, 2 * each.influence.likelihood_sensitivity)
+        > SENSITIVE
+    ]
+    if not pulled:
+        return None
+    named = listed(f"{e.parameter.name} ({e.influence.prior_sensitivity:.2f})" for e in pulled)
+    return Finding(
+        "prior_sensitivity",
+        f"The priors pull against the data. By power scaling, the posterior is sensitive to them "
+        f"for {named}, where {SENSITIVE} or more matters.",
+        "Widen or move the prior unless it holds real knowledge, and see whether your conclusions "
+        "change.",
+        _figure(pulled),
+    )
+
+
+def uninformed_parameters(evidence: Evidence) -> Finding | None:
+    """Parameters whose posterior is still their prior."""
+    idle = [
+        each
+        for each in _judged(evidence)
+        if each.influence.spread > UNINFORMED_SPREAD
+        and abs(each.influence.shift) < UNINFORMED_SHIFT
+    ]
+    if not idle:
+        return None
+    return Finding(
+        "uninformed_parameters",
+        f"The data say almost nothing about {listed(each.parameter.name for each in idle)}: the "
+        "posterior is much the same as the prior.",
+        "Do not report such a value as an estimate; fix it, give it a prior that you believe, or "
+        "simplify the kernel.",
+        _figure(idle),
+    )
+
+
+def _judged(evidence: Evidence) -> list[Sensitivity]:
+    """The priors of the noise's coefficients are what smooths it, and are meant to matter."""
+    return [e for e in evidence.sensitivities if e.parameter.role is not Role.NOISE_COEFFICIENT]
+
+
+def _figure(flagged: list[Sensitivity]) -> Figure:
+    charts = []
+    for each in flagged[:MOST_CHARTS]:
+        positive, lines = each.parameter.positive, []
+        tones: dict[str, Tone] = {"prior": "reference", "posterior": "first"}
+        for (label, tone), draws in zip(tones.items(), (each.prior, each.posterior), strict=True):
+            density, edges = np.histogram(np.log(draws) if positive else draws, BINS, density=True)
+            middles = (edges[1:] + edges[:-1]) / 2
+            lines.append(Line(np.exp(middles) if positive else middles, density, label, tone))
+        charts.append(Chart(tuple(lines), each.parameter.name, "density", log_x=positive))
+    return Figure(tuple(charts), "Each prior beside its posterior.", columns=min(2, len(charts)))

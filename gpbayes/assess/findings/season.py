@@ -1,0 +1,28 @@
+"""A cycle that the kernel lacks."""
+
+from gpbayes.assess.alternatives import option
+from gpbayes.assess.evidence import Evidence
+from gpbayes.records.assessment import Finding
+from gpbayes.records.exhibits import Chart, Figure, Line, Rule
+
+
+def missing_season(evidence: Evidence) -> Finding | None:
+    """Name the period, and give the kernel that has it."""
+    if not (season := evidence.season):
+        return None
+    axis = season.periodogram.axis
+    frequencies, power = season.periodogram.scan
+    layers = Line(1 / frequencies, power), Rule(x=season.period, label="the season", tone="alert")
+    return Finding(
+        "missing_season",
+        f"The data repeat along {axis.name} with a period of {axis.distance(season.period)}. The "
+        "kernel has no such season, so its forecasts will not carry the cycle on.",
+        f"Add a seasonal term, which {season.trial.evidence(season.better)}.",
+        Figure(
+            (Chart(layers, f"period ({axis.unit})", "evidence for a cycle (χ²)", log_x=True),),
+            "The periodogram of what the model leaves unexplained. It averages 2 where there is "
+            "no cycle. A season also shows at a half and a third of its period."
+            + evidence.subject.on_subset(len(season.trial.rows)),
+        ),
+        option("kernel", season.better.kernel),
+    )

@@ -1,0 +1,104 @@
+"""A trend that the kernel lacks."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.polynomial import Polynomial
+
+from gpbayes.assess.alternatives import Alternative, Trial, option
+from gpbayes.assess.evidence import Evidence
+from gpbayes.assess.subject import engine_for
+from gpbayes.records.assessment import Finding
+from gpbayes.records.engine import Draws, Query, Values
+from gpbayes.records.exhibits import Band, Chart, Figure, Layer, Line, Points, Tone
+from gpbayes.spec.kernels import Basic, Kernel, Kind, Named, Sum, linear, polynomial
+from gpbayes.tables.problem import Problem
+
+FEWEST_TIMES = 12
+# The share of the variance that a parabola must explain for a fit to be tried.
+WORTH_TRYING = 0.3
+CURVED = 0.8  # A parabola is tried if it leaves less than this share of a line's residual variance.
+SMALLEST_GAIN = 3.0  # Of log likelihood: odds of 20 to 1, which Kass and Raftery call strong.
+LONG = 0.5  # Of the span. A term with such a lengthscale bends no more than a parabola does.
+STRETCHES = (1.0, 0.03)  # A lengthscale that was following the trend can turn to finer detail.
+SHOWN_AHEAD = 0.3  # Of the span.
+CURVE_POINTS = 300
+
+
+def missing_trend(evidence: Evidence) -> Finding | None:
+    """Fit the kernel with a line or a parabola added, and see whether that is far better.
+
+    Residuals cannot show this: a long lengthscale follows any trend, until the data end.
+    """
+    subject, axis = evidence.subject, evidence.subject.axis
+    if not axis or not subject.gaussian or len(axis.values) < FEWEST_TIMES:
+        return None
+    factors = [term.factors[0] for term in subject.problem.terms if len(term.factors) == 1]
+    trends = [f for f in factors if f.kind.standardised and axis.column in f.columns]
+    if any(factor.kind is Kind.SPLINE for factor in trends):
+        return None
+    trial = Trial.everywhere(subject)
+    times, y = axis.of(trial.problem.rows), trial.problem.y
+    if len(np.unique(times)) < FEWEST_TIMES:
+        return None
+    straight, curved = (np.var(y - Polynomial.fit(times, y, degree)(times)) for degree in (1, 2))
+    degree = 2 if curved < CURVED * straight else 1
+    if curved >= (1 - WORTH_TRYING) * y.var() or any(f.degree >= degree for f in trends):
+        return None
+    columns = subject.columns_for(axis)
+    trend = polynomial(*columns, degree=2) if degree == 2 else linear(*columns)
+    better = trial.fitted(_with_trend(trial, trend, axis.span), STRETCHES)
+    if not better or better.gain < SMALLEST_GAIN:
+        return None
+    shape = "quadratic" if degree == 2 else "linear"
+    return Finding(
+        "missing_trend",
+        f"The data follow a {shape} trend along {axis.name}, and the kernel has none, so its "
+        "forecasts drift off that trend and back towards the mean.",
+        f"If you expect the trend to go on, add it, which {trial.evidence(better)}.",
+        _figure(trial, better),
+        option("kernel", better.kernel),
+    )
+
+
+def _with_trend(trial: Trial, trend: Kernel, span: float) -> Kernel:
+    """Add a trend. A long term that stood in for it gives up its name, and the priors of that role."""
+    kernel = trial.subject.model.kernel
+    terms = list(kernel.terms) if isinstance(kernel, Sum) else [kernel]
+    if trial.longest and trial.longest[1] > LONG * span and len(terms) == len(trial.problem.terms):
+        stand_in = terms[trial.longest[0]]
+        if isinstance(stand_in, Named):
+            stand_in, trend = stand_in.kernel, trend.named(stand_in.name)
+        if isinstance(stand_in, Basic):
+            terms[trial.longest[0]] = replace(stand_in, lengthscale=None, amplitude=None)
+    return Sum((*terms, trend))
+
+
+def _figure(trial: Trial, better: Alternative) -> Figure:
+    subject, axis, response = trial.subject, trial.subject.axis, trial.problem.response
+    assert axis
+    layers: list[Layer] = [
+        Points(axis.shown(axis.of(trial.problem.rows)), response.inverse(trial.problem.y))
+    ]
+    times = axis.values[-1] + axis.span * np.linspace(0, SHOWN_AHEAD, CURVE_POINTS)
+    inputs = np.tile(trial.problem.rows.x[-1], (len(times), 1))
+    inputs[:, axis.column] = times
+    fits: list[tuple[str, Tone, Problem, Values]] = [
+        ("this kernel", "first", trial.problem, trial.optimum.values),
+        ("with the trend", "second", better.problem, better.values),
+    ]
+    for label, tone, problem, values in fits:
+        query = Query(problem.encoding.rows(inputs), level=subject.level)
+        curve = engine_for(problem).predict(Draws.point(values), query).function
+        assert curve.lower is not None
+        assert curve.upper is not None
+        lower, mean, upper = map(response.inverse, (curve.lower, curve.mean, curve.upper))
+        layers += [
+            Band(axis.shown(times), lower, upper, tone=tone),
+            Line(axis.shown(times), mean, label, tone),
+        ]
+    others = " Other inputs are those of the last row." if inputs.shape[1] > 1 else ""
+    return Figure(
+        (Chart(tuple(layers), axis.name, response.name),),
+        f"Where the two kernels go after the data.{others}{subject.on_subset(len(trial.rows))}",
+    )

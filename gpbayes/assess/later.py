@@ -1,0 +1,94 @@
+"""Score the forecast on observations that came after the table."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from gpbayes.assess.axis import Axis
+from gpbayes.assess.scoring import model_scores, percent, summary
+from gpbayes.assess.subject import Subject
+from gpbayes.assess.subsets import scattered
+from gpbayes.records.exhibits import Band, Chart, Figure, Grid, Line, Points, Section
+from gpbayes.spec.errors import InputError
+from gpbayes.tables.arrays import Vector
+from gpbayes.tables.encoding import Rows, refuse_rows
+from gpbayes.tables.reading import Table
+
+MOST_ROWS = 1_000  # They measure coverage to within a point or two.
+
+
+@dataclass(frozen=True, eq=False)
+class Later:
+    """Later observations, beside what the model predicted for them."""
+
+    table: Table  # The rows that were scored.
+    rows: Rows
+    scores: pd.DataFrame
+
+    @classmethod
+    def scored(cls, subject: Subject, table: Table) -> Self:
+        """Predict the complete rows of the table, or a scattering of a large one's."""
+        problem, response = subject.problem, subject.problem.response
+        rows, y = problem.encoding.encode(table), table.numbers(response.name)
+        if response.transform:
+            refuse_rows(table, response.name, y <= -response.shift, f"has no {response.transform}")
+        if rows.error is not None and np.isnan(rows.error).all():
+            raise InputError(
+                f'{table.name} needs the errors of its observations, in "{problem.encoding.error}".'
+            )
+        parts = np.column_stack([y, *rows.parts.values()])
+        complete = np.flatnonzero(~np.isnan(parts).any(axis=1))
+        if not len(complete):
+            raise InputError(f"{table.name} has no complete row to score the forecast on.")
+        kept = complete[scattered(len(complete), MOST_ROWS)]
+        rows, y = rows.take(kept), response.forward(y[kept])
+        scores = model_scores(subject, subject.engine, subject.few_draws, rows, y)
+        return cls(table.take(kept), rows, scores)
+
+    def nearest(self, axis: Axis, time: float) -> int:
+        """The row closest to a place on the axis."""
+        return int(abs(axis.of(self.rows) - time).argmin())
+
+    def describe(self, axis: Axis | None, row: int) -> str:
+        """One row's place, forecast and outcome, as a clause."""
+        score = self.scores.iloc[row]
+        place = axis.place(axis.of(self.rows)[row]) if axis else self.table.where(row)
+        return (
+            f"{place}, the forecast was {score.predicted:.4g} ({score.lower:.4g} to "
+            f"{score.upper:.4g}) and the outcome {score.observed:.4g}, {abs(score.z):.1f} sd away"
+        )
+
+    def figure(self, subject: Subject) -> Figure:
+        """The forecast and the outcomes along one input, or else one against the other."""
+        name, axis, scores = subject.problem.response.name, subject.axis, self.scores
+        series = axis if self.rows.x.shape[1] == 1 else None
+        x: Vector = series.of(self.rows) if series else scores.predicted.to_numpy()
+        order = np.argsort(x)
+        x, ordered = series.shown(x[order]) if series else x[order], scores.iloc[order]
+        layers = (
+            Band(
+                x,
+                ordered.lower.to_numpy(),
+                ordered.upper.to_numpy(),
+                f"{percent(subject.level)} interval",
+            ),
+            Line(x, ordered.predicted.to_numpy(), "forecast"),
+            Points(x, ordered.observed.to_numpy(), "observed later"),
+        )
+        chart = Chart(layers, series.name if series else "forecast", name)
+        return Figure(
+            (chart,), f"The forecast beside {self.table.name}, which it was not fitted to."
+        )
+
+
+def later_section(subject: Subject, later: Later) -> tuple[Section, dict[str, Any]]:
+    """The scores and their chart."""
+    scores = summary(later.scores)
+    grid = Grid(
+        ("Rows scored", "RMSE", "CRPS", f"Coverage of {percent(subject.level)} intervals"),
+        ((len(later.rows), scores["rmse"], scores["crps"], percent(scores["coverage"])),),
+    )
+    section = Section("Later observations", (later.figure(subject), grid))
+    return section, {"rows": len(later.rows), **scores}

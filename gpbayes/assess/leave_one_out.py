@@ -1,0 +1,118 @@
+"""Predict each row from the others, with the hyperparameters integrated out.
+
+At fixed hyperparameters the closed form is exact. Across draws of them, a row's own pull on the
+posterior is undone by importance weights 1 / p(y_i | the others, θ), as in ArviZ's ``loo``
+(Bürkner, Gabry and Vehtari, 2021).
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import log_ndtr, logsumexp, ndtri, ndtri_exp
+
+from gpbayes.assess.scoring import percent, randomised_pit, total
+from gpbayes.assess.subject import Subject
+from gpbayes.records.engine import Values
+from gpbayes.records.exhibits import Band, Chart, Figure, Grid, Line, Section
+from gpbayes.tables.arrays import Array, Mask, Matrix, Vector
+
+PIT_POINTS = 99
+BAND_SDS = 2.0
+
+
+@dataclass(frozen=True, eq=False)
+class LeftOut:
+    """What the other rows say of each row. Densities are of y on the table's own scale."""
+
+    log_likelihood: Matrix  # (draw, row)
+    elpd: Vector
+    z: Vector  # The Normal score of the PIT value, so standard Normal if the model is right.
+    pit: Vector  # Randomised within the step of a discrete distribution.
+    mean: Vector  # On the fitted scale.
+
+    @classmethod
+    def of(cls, subject: Subject) -> Self:
+        """For every row of the problem. Rows that repeat an input are left out together."""
+        problem = subject.problem
+        share = np.random.default_rng(subject.seed).random(len(problem))
+        passes = [_at(subject, values, share) for values in subject.few_draws.flat]
+        mean, density, below, above = map(np.array, zip(*passes, strict=True))
+        weights = _truncated(-density)
+        lower, upper = (logsumexp(weights + tail, axis=0).clip(max=0) for tail in (below, above))
+        jacobian = problem.response.log_jacobian(problem.y)
+        return cls(
+            density + jacobian,
+            logsumexp(weights + density, axis=0) + jacobian,
+            np.where(lower < upper, ndtri_exp(lower), -ndtri_exp(upper)),
+            np.exp(lower),
+            (np.exp(weights) * mean).sum(axis=0),
+        )
+
+    def covered(self, level: float) -> Mask:
+        """Which rows lie in their equal-tailed interval."""
+        inside: Mask = abs(self.z) <= ndtri((1 + level) / 2)
+        return inside
+
+    @property
+    def pointwise(self) -> dict[str, dict[str, Array]]:
+        """The groups of ``fit.nc``."""
+        return {
+            "log_likelihood": {"y": self.log_likelihood},
+            "leave_one_out": {"elpd": self.elpd, "pit": self.pit},
+        }
+
+    def pit_chart(self) -> Chart:
+        """The distribution of the PIT values, less the uniform one that they should have."""
+        levels = np.linspace(0, 1, PIT_POINTS + 2)
+        excess = np.searchsorted(np.sort(self.pit), levels) / len(self.pit) - levels
+        excess[-1] = 0
+        chance = BAND_SDS * np.sqrt(levels * (1 - levels) / len(self.pit))
+        layers = Band(levels, -chance, chance, "by chance", "reference"), Line(levels, excess)
+        return Chart(layers, "PIT value", "share below it, less the share expected")
+
+
+def _at(subject: Subject, values: Values, share: Vector) -> tuple[Vector, Vector, Vector, Vector]:
+    """The mean, the log density, and the log probabilities below and above each y."""
+    prediction, scores = subject.engine.leave_one_out(values)
+    assert prediction.observation
+    mean, sd = prediction.observation.mean, prediction.observation.sd
+    if subject.gaussian:  # In logs, so that a miss of 50 sd is not rounded to certainty.
+        z = (subject.problem.y - mean) / sd
+        return mean, scores.log_density, log_ndtr(z), log_ndtr(-z)
+    pit = randomised_pit(scores, share)
+    return mean, scores.log_density, np.log(pit), np.log1p(-pit)
+
+
+def _truncated(log_ratios: Matrix) -> Matrix:
+    """Normalised log weights, none over √draws times their mean (Ionides, 2008)."""
+    cap = logsumexp(log_ratios, axis=0) - math.log(len(log_ratios)) / 2
+    capped = np.minimum(log_ratios, cap)
+    return np.asarray(capped - logsumexp(capped, axis=0))
+
+
+def leave_one_out_section(subject: Subject, left_out: LeftOut) -> tuple[Section, dict[str, Any]]:
+    """The scores and their charts."""
+    problem = subject.problem
+    elpd, error = total(left_out.elpd)
+    coverage = float(left_out.covered(subject.level).mean())
+    observed, predicted = map(problem.response.inverse, (problem.y, left_out.mean))
+    rmse = float(np.sqrt(np.mean((observed - predicted) ** 2)))
+    draws = len(left_out.log_likelihood)
+    scores = {"elpd": elpd, "se": error, "rmse": rmse, "coverage": coverage, "draws": draws}
+    over = f"averaged over {draws} draws" if draws > 1 else "at one value"
+    grid = Grid(
+        ("elpd", "Standard error", "RMSE", f"Coverage of {percent(subject.level)} intervals"),
+        ((round(elpd, 1), round(error, 1), rmse, percent(coverage)),),
+        f"Each row is predicted from the others, {over} of the hyperparameters. Rows that repeat "
+        "an input are left out together. elpd is the total log density of those predictions, on "
+        f"the scale of {problem.response.name}: higher is better.",
+    )
+    figure = Figure(
+        (subject.row_chart(left_out.z, "miss, in predictive sds"), left_out.pit_chart()),
+        "If the model is right, the misses scatter evenly about zero, and the PIT curve stays "
+        "mostly inside the band, which is pointwise and for independent rows.",
+        columns=2,
+    )
+    return Section("Leave-one-out", (grid, figure)), scores

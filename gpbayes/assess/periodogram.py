@@ -1,0 +1,121 @@
+"""The periodogram of what the fitted model cannot explain."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import chdtrc
+
+from gpbayes.assess.axis import Axis
+from gpbayes.assess.residuals import Dense
+from gpbayes.spec.durations import SECONDS
+from gpbayes.tables.arrays import Vector
+from gpbayes.tables.inputs import TimeInput
+
+USUAL_STEPS = (4, 7, 12, 24, 52)  # Quarters, days, months, hours and weeks, as row numbers.
+USUAL_LENGTHS = (1.0, 7.0, 12.0, 24.0, 365.25)  # In decimal years, days, months or hours.
+FEWEST_CYCLES = 1.9  # Two years of months span 23/12.
+SHORTEST_STEPS = 2.5  # A shorter cycle cannot be told from noise.
+HARMONICS = 3  # Enough for most shapes of season.
+OVERSAMPLING = 3  # Frequencies tried for each one that the span can resolve.
+MOST_FREQUENCIES = 1_000  # Up to 330 cycles in the span; an unbroken stretch shows shorter ones.
+SAME_PERIOD = 0.02  # Relative.
+
+
+@dataclass(frozen=True)
+class Cycle:
+    """A period worth trying."""
+
+    period: float
+    surprise: float  # -log p of its harmonics, less the search.
+    search: float  # The log of the number of periods that it was picked from.
+
+
+@dataclass(frozen=True, eq=False)
+class Periodogram:
+    """Score tests for sinusoids added to the fitted model. Each is χ² with 2 degrees of freedom."""
+
+    axis: Axis  # Of the whole table.
+    times: Vector  # Of the rows that are tested.
+    dense: Dense
+
+    def power(self, frequencies: Vector) -> Vector:
+        """The squared length of the whitened data along the whitened cosine and sine."""
+        angles = 2 * np.pi * np.outer(self.times - self.times.min(), frequencies)
+        cosine, sine = self.dense.whitener @ np.cos(angles), self.dense.whitener @ np.sin(angles)
+        size = np.linalg.norm(cosine, axis=0)
+        cosine /= size
+        sine -= cosine * np.vecdot(cosine, sine, axis=0)
+        # At two steps a cycle the sine vanishes, and only its rounding error is left.
+        sine /= np.maximum(np.linalg.norm(sine, axis=0), 1e-6 * size)
+        return np.asarray((self.dense.white @ cosine) ** 2 + (self.dense.white @ sine) ** 2)
+
+    @cached_property
+    def scan(self) -> tuple[Vector, Vector]:
+        """Frequencies that the rows can resolve, and the power at each."""
+        cycles = np.arange(FEWEST_CYCLES, self._span / self._shortest, 1 / OVERSAMPLING)
+        frequencies = cycles[:MOST_FREQUENCIES] / self._span
+        return frequencies, self.power(frequencies)
+
+    def likeliest(self, known: list[float]) -> Cycle | None:
+        """The most surprising cycle, other than those of `known` periods and their harmonics."""
+        frequencies, power = self.scan
+        if not len(frequencies):
+            return None
+        near = frequencies[power.argmax()] + np.linspace(-1, 1, 41) / OVERSAMPLING / self._span
+        peak = 1 / near[self.power(near).argmax()]
+        search = math.log(max(len(frequencies) / OVERSAMPLING, 2))
+        usual = [self._cycle(period, 0) for period in self._new(usual_periods(self.axis), known)]
+        # Whitening favours short cycles, so the peak may be a harmonic of the season.
+        multiples = [peak * k for k in range(1, HARMONICS + 1)]
+        free = [self._cycle(period, search) for period in self._new(multiples, known)]
+        return max(usual + free, key=lambda cycle: cycle.surprise, default=None)
+
+    @property
+    def _span(self) -> float:
+        return float(np.ptp(self.times))
+
+    @cached_property
+    def _step(self) -> float:
+        return self.axis.step
+
+    @property
+    def _shortest(self) -> float:
+        return SHORTEST_STEPS * self._step
+
+    def _new(self, periods: list[float], known: list[float]) -> list[float]:
+        return [
+            period
+            for period in periods
+            if self._shortest <= period <= self._span / FEWEST_CYCLES
+            and not any(
+                abs(other / period / k - 1) < SAME_PERIOD
+                for other in known
+                for k in range(1, HARMONICS + 1)
+            )
+        ]
+
+    def _cycle(self, period: float, search: float) -> Cycle:
+        count = int(min(HARMONICS, period / (2 * self._step) + SAME_PERIOD))
+        power = np.cumsum(self.power(np.arange(1, count + 1) / period))
+        freedom = 2 * np.arange(1, count + 1)
+        with np.errstate(divide="ignore"):
+            surprise = -np.log(chdtrc(freedom, power))
+        # Where p underflows, half the statistic is within a few per cent of -log p.
+        surprise = np.where(np.isfinite(surprise), surprise, (power - 3 * freedom) / 2)
+        return Cycle(period, float(surprise.max()) - search, search)
+
+
+def usual_periods(axis: Axis) -> list[float]:
+    """The cycles of the calendar, in the units of the axis."""
+    if isinstance(axis.input, TimeInput):
+        return [SECONDS[cycle] / SECONDS[axis.input.unit] for cycle in ("year", "week", "day")]
+    if not axis.like_time:
+        return []
+    steps = [count * axis.step for count in USUAL_STEPS]
+    rounded = [
+        next((usual for usual in USUAL_LENGTHS if abs(length / usual - 1) < SAME_PERIOD), length)
+        for length in steps
+    ]
+    return list(dict.fromkeys([*rounded, 1.0, 365.25]))

@@ -1,0 +1,101 @@
+"""Scores of predictions, on the table's own scale."""
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from gpbayes.assess.subject import Subject
+from gpbayes.closed_form import ClosedFormEngine
+from gpbayes.closed_form.marginal import Scores
+from gpbayes.records.engine import Draws, Query
+from gpbayes.tables.arrays import Matrix, Vector
+from gpbayes.tables.encoding import Rows
+from gpbayes.tables.response import Response
+
+# Midpoints of equal slices of probability. With 200, a Normal's CRPS is right to 0.01% of its sd.
+SLICES = (np.arange(200) + 0.5) / 200
+SMALLEST_TAIL = 1e-15  # As near to 1 as a probability can be told from it.
+
+
+def crps(quantiles: Matrix, y: Vector) -> Vector:
+    """The continuous ranked probability score: twice the mean pinball loss over the `SLICES`."""
+    miss = y[:, None] - quantiles
+    score: Vector = 2 * np.mean(miss * (SLICES - (miss < 0)), axis=1)
+    return score
+
+
+def normal_scores(
+    mean: Vector, sd: Vector, y: Vector, response: Response, level: float
+) -> pd.DataFrame:
+    """Score Normal predictions of `y`. All three are on the fitted scale.
+
+    The columns are ``observed``, the median ``predicted``, ``lower``, ``upper`` and ``crps`` on the
+    table's scale, and ``z`` in predictive sds.
+    """
+    sd = np.maximum(sd, np.spacing(abs(mean) + 1))  # A baseline may fit its rows exactly.
+    reach = ndtri((1 + level) / 2) * sd
+    observed = response.inverse(y)
+    # A wild extrapolation on the log scale has no finite value on the table's.
+    with np.errstate(over="ignore"):
+        columns = {
+            "observed": observed,
+            "predicted": response.inverse(mean),
+            "lower": response.inverse(mean - reach),
+            "upper": response.inverse(mean + reach),
+            "crps": crps(response.inverse(mean[:, None] + sd[:, None] * ndtri(SLICES)), observed),
+            "z": (y - mean) / sd,
+        }
+    return pd.DataFrame(columns)
+
+
+def model_scores(
+    subject: Subject, engine: ClosedFormEngine, draws: Draws, rows: Rows, y: Vector
+) -> pd.DataFrame:
+    """Score an engine's predictions of new observations, in the columns of `normal_scores`."""
+    if subject.gaussian:
+        predicted = engine.predict(draws, Query(rows)).observation
+        assert predicted
+        return normal_scores(
+            predicted.mean, predicted.sd, y, engine.problem.response, subject.level
+        )
+    predicted = engine.predict(draws, Query(rows, level=subject.level)).observation
+    counts = engine.joint_draws(draws, Query(rows), len(SLICES), subject.seed).observation
+    assert predicted
+    assert counts is not None
+    share = np.random.default_rng(subject.seed).random(len(y))
+    columns = {
+        "observed": y,
+        "predicted": predicted.mean,
+        "lower": predicted.lower,
+        "upper": predicted.upper,
+        "crps": crps(np.sort(counts.T), y),
+        "z": ndtri(randomised_pit(engine.score(draws, rows, y), share)),
+    }
+    return pd.DataFrame(columns)
+
+
+def randomised_pit(scores: Scores, share: Vector) -> Vector:
+    """A `share` of the way up the step of the distribution at y: uniform, if the shares are."""
+    pit = scores.below + share * (scores.at_most - scores.below)
+    return np.asarray(pit.clip(SMALLEST_TAIL, 1 - SMALLEST_TAIL))
+
+
+def summary(scores: pd.DataFrame) -> dict[str, float | None]:
+    """Root mean squared error, mean CRPS and coverage; None for one that overflows."""
+    with np.errstate(over="ignore"):
+        means = {
+            "rmse": np.sqrt(np.mean((scores.observed - scores.predicted) ** 2)),
+            "crps": scores.crps.mean(),
+            "coverage": scores.observed.between(scores.lower, scores.upper).mean(),
+        }
+    return {name: float(value) if np.isfinite(value) else None for name, value in means.items()}
+
+
+def total(pointwise: Vector) -> tuple[float, float]:
+    """A sum of pointwise scores and its standard error (Vehtari, Gelman and Gabry, 2017)."""
+    return float(pointwise.sum()), float(np.sqrt(len(pointwise) * pointwise.var()))
+
+
+def percent(share: float | None) -> str:
+    """A share as a percentage, with a decimal only where it needs one."""
+    return "" if share is None else f"{100 * share:.1f}".removesuffix(".0") + "%"

@@ -1,0 +1,77 @@
+"""Find a season that the kernel lacks."""
+
+from dataclasses import dataclass
+
+from gpbayes.assess.alternatives import MOST_ROWS, Alternative, Trial
+from gpbayes.assess.axis import Axis
+from gpbayes.assess.periodogram import Periodogram
+from gpbayes.assess.residuals import Dense
+from gpbayes.assess.subject import Subject
+from gpbayes.assess.subsets import latest
+from gpbayes.spec.kernels import periodic, rbf
+
+FEWEST_TIMES = 12
+# -log p of the periodogram for a fit to be tried. It is lenient, since a short lengthscale can
+# swallow most of a season, and it is the fit that decides.
+WORTH_TRYING = 2.5
+# Of log likelihood. Twice this is the 98th percentile of χ² for the term's three parameters.
+SMALLEST_GAIN = 5.0
+FEWEST_CYCLES_KEPT = 1.5  # Then one cycle correlates 0.8 with the next.
+STRETCHES = (1.0, 10.0)  # A lengthscale that was following the season can relax.
+PERIOD_DIGITS = 5  # The phase then slips by under 1% in a hundred cycles.
+
+
+@dataclass(frozen=True)
+class Season:
+    """A cycle that a fit has borne out."""
+
+    period: float
+    periodogram: Periodogram
+    trial: Trial
+    better: Alternative
+
+
+def find_season(subject: Subject) -> Season | None:
+    """Pick a period from the residuals, and keep it if a kernel with it fits far better."""
+    if not (series := subject.axis) or len(series.values) < FEWEST_TIMES:
+        return None
+    trials = [Trial.everywhere(subject)]
+    if len(subject.problem) > MOST_ROWS:  # Short cycles show best in an unbroken stretch.
+        trials.insert(0, Trial(subject, latest(series.of(subject.problem.rows), MOST_ROWS)))
+    for trial in trials:
+        axis = Axis.at(trial.problem, series.column)
+        if len(axis.values) < FEWEST_TIMES:
+            continue
+        if not (dense := Dense.of(trial.problem, trial.optimum.values)):
+            continue
+        periodogram = Periodogram(series, axis.of(trial.problem.rows), dense)
+        cycle = periodogram.likeliest(_kernel_periods(subject))
+        if not cycle or cycle.surprise < WORTH_TRYING:
+            continue
+        columns, length = subject.columns_for(axis), axis.length(cycle.period, PERIOD_DIGITS)
+        term = periodic(*columns, period=length) * rbf(*columns)
+        better = trial.fitted(subject.model.kernel + term, STRETCHES)
+        if better and better.gain > SMALLEST_GAIN + cycle.search and _lasts(better, cycle.period):
+            return Season(cycle.period, periodogram, trial, better)
+    return None
+
+
+def _lasts(better: Alternative, period: float) -> bool:
+    """Whether the new term keeps its shape from cycle to cycle, and is not just short wiggles."""
+    drift = better.problem.terms[-1].factors[-1].lengthscales[0]
+    return better.problem.named(better.values)[drift] > FEWEST_CYCLES_KEPT * period
+
+
+def period_of(subject: Subject, found: Season | None) -> float | None:
+    """The period for a seasonal baseline: the longest that the kernel has or lacks."""
+    return max([*_kernel_periods(subject), *([found.period] if found else [])], default=None)
+
+
+def _kernel_periods(subject: Subject) -> list[float]:
+    named = subject.problem.named(subject.values)
+    return [
+        named[factor.period]
+        for term in subject.problem.terms
+        for factor in term.factors
+        if factor.period and subject.axis and factor.columns == (subject.axis.column,)
+    ]

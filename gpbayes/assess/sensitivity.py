@@ -1,0 +1,106 @@
+"""How much each hyperparameter owes to its prior, and how much to the data."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax, xlogy
+
+from gpbayes.assess.subject import Subject
+from gpbayes.closed_form.priors import JointPrior
+from gpbayes.records.exhibits import Grid, Section
+from gpbayes.tables.arrays import Vector
+from gpbayes.tables.problem import Parameter
+
+POWERS = (0.99, 1.01)  # The finite difference that ArviZ's psense takes.
+FEWEST_DRAWS = 200  # Below this, Monte Carlo error alone can pass for sensitivity.
+PRIOR_SLICES = 2_000  # Of equal probability, whose middles stand in for draws.
+
+
+@dataclass(frozen=True)
+class Influence:
+    """What shapes one parameter's posterior. Scales are taken in logs."""
+
+    prior_sensitivity: float  # By power scaling (Kallioinen and others, 2024).
+    likelihood_sensitivity: float
+    spread: float  # The posterior sd over the prior sd.
+    shift: float  # From the prior mean to the posterior mean, in prior sds.
+
+
+@dataclass(frozen=True, eq=False)
+class Sensitivity:
+    """One free parameter, with draws of it on the natural scale."""
+
+    parameter: Parameter
+    prior: Vector
+    posterior: Vector
+    influence: Influence
+
+
+def sensitivities(subject: Subject) -> list[Sensitivity]:
+    """Power-scale the prior and the likelihood; nothing for a point estimate."""
+    free, draws = subject.problem.free, subject.draws
+    if not free or len(draws.flat) < FEWEST_DRAWS or "log_prior" not in draws.stats:
+        return []
+    positive = np.array([parameter.positive for parameter in free])
+    logs = draws.flat.copy()
+    logs[:, positive] = np.log(logs[:, positive])
+    # It is the density of the logs that is raised to a power. In natural units, the 1/θ of even
+    # the vaguest LogNormal would count as an opinion.
+    log_prior = draws.stats["log_prior"].ravel() + logs[:, positive].sum(axis=1)
+
+    log_likelihood = draws.stats["log_likelihood"].ravel()
+    slices = (np.arange(PRIOR_SLICES) + 0.5) / PRIOR_SLICES
+    # The far tails of a very vague prior are cut off where they would round to 0 or overflow.
+    priors = JointPrior(free).quantiles(slices[:, None])
+    priors[:, positive] = priors[:, positive].clip(1e-100, 1e100)
+    found = []
+    for i, parameter in enumerate(free):
+        before = np.log(priors[:, i]) if parameter.positive else priors[:, i]
+        influence = Influence(
+            power_scaling(logs[:, i], log_prior),
+            power_scaling(logs[:, i], log_likelihood),
+            float(logs[:, i].std() / before.std()),
+            float((logs[:, i].mean() - before.mean()) / before.std()),
+        )
+        found.append(Sensitivity(parameter, priors[:, i], draws.flat[:, i], influence))
+    return found
+
+
+def power_scaling(draws: Vector, log_density: Vector) -> float:
+    """How far the draws' distribution moves for each doubling of the power of a density.
+
+    This is ArviZ's ``psense``, and the tests hold the two equal; but importing ArviZ takes longer
+    than a small fit. So near a power of 1 the weights are almost equal, and need no smoothing.
+    """
+    order = np.argsort(draws)
+    widths, slopes = np.diff(draws[order]), []
+    if not widths.any():
+        return 0.0
+    before = np.arange(1, len(draws)) / len(draws)
+    for power in POWERS:
+        after = np.cumsum(softmax((power - 1) * log_density[order]))[:-1]
+        moved = max(_distance(before, after, widths), _distance(1 - before, 1 - after, widths))
+        slopes.append(moved / abs(np.log2(power)))
+    return float(np.mean(slopes))
+
+
+def _distance(p: Vector, q: Vector, widths: Vector) -> float:
+    """The cumulative Jensen-Shannon distance between two distribution functions."""
+    middle = (p + q) / 2
+    divergence = widths @ (xlogy(p, p / middle) + xlogy(q, q / middle)) / np.log(2)
+    return float(np.sqrt(max(divergence, 0) / (widths @ (p + q))))
+
+
+def sensitivity_section(found: list[Sensitivity]) -> tuple[Section, dict[str, Any]] | None:
+    """The table of every parameter, for the report and for ``result.json``."""
+    if not found:
+        return None
+    scores = {each.parameter.name: asdict(each.influence) for each in found}
+    grid = Grid(
+        ("Parameter", "To the prior", "To the likelihood", "Posterior sd / prior sd", "Shift"),
+        tuple((name, *(round(v, 3) for v in row.values())) for name, row in scores.items()),
+        "Sensitivity is how far the posterior moves when the prior or the likelihood is raised to "
+        "a power. The shift is from the prior mean, in prior sds. Scales are taken in logs.",
+    )
+    return Section("Prior sensitivity", (grid,), folded=True), scores

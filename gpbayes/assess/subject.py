@@ -1,0 +1,113 @@
+"""The fitted model under assessment."""
+
+import copy
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gpbayes.assess.axis import Axis
+from gpbayes.assess.subsets import scattered
+from gpbayes.closed_form import ClosedFormEngine
+from gpbayes.records.comparison import EngineFit
+from gpbayes.records.engine import Draws, Values
+from gpbayes.records.exhibits import Chart, Layer, Points, Rule
+from gpbayes.spec.model import Likelihood, Model
+from gpbayes.tables.arrays import Indices, Vector
+from gpbayes.tables.bind import bind
+from gpbayes.tables.problem import Problem
+from gpbayes.tables.reading import Table
+
+MOST_DRAWN = 1_500  # Rows in one chart; more only blot it.
+# Draws times rows for a pass over the posterior: a third of a second on a few hundred rows.
+ENTRIES = 25_000
+FEWEST_DRAWS, MOST_DRAWS = 32, 200  # ArviZ needs 25 to fit the tail of importance weights.
+MOST_ROWS_INTEGRATED = 10_000  # With more, no one row moves the posterior: the optimum serves.
+MOST_COST_INTEGRATED = 0.1  # Nominal seconds for one likelihood.
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """A model, the table that it was bound to, and its fit."""
+
+    model: Model
+    table: Table
+    engine: ClosedFormEngine
+    fit: EngineFit
+    draws: Draws  # Equally weighted.
+    level: float
+    seed: int
+
+    @property
+    def problem(self) -> Problem:
+        """The model bound to the table."""
+        return self.engine.problem
+
+    @cached_property
+    def values(self) -> Values:
+        """The one set of hyperparameters that stands for the fit: the optimum."""
+        if self.fit.map and len(self.draws.flat) > 1:
+            return self.fit.map.values
+        return np.asarray(np.median(self.draws.flat, axis=0))
+
+    @cached_property
+    def few_draws(self) -> Draws:
+        """As many draws as it is worth conditioning on the data for."""
+        size = len(self.problem)
+        if size > MOST_ROWS_INTEGRATED or self.engine.cost > MOST_COST_INTEGRATED:
+            return Draws.point(self.values)
+        return self.draws.thin(int(np.clip(ENTRIES // size, FEWEST_DRAWS, MOST_DRAWS)))
+
+    @cached_property
+    def axis(self) -> Axis | None:
+        """The input along which the table is a series, if there is one."""
+        return Axis.of_series(self.problem)
+
+    @property
+    def gaussian(self) -> bool:
+        """Whether y is measured, rather than counted or a label."""
+        return self.model.likelihood is Likelihood.GAUSSIAN
+
+    @property
+    def noisy(self) -> bool:
+        """Whether y scatters about the function by more than jitter."""
+        return not (self.gaussian and self.problem.jitter)
+
+    def columns_for(self, axis: Axis) -> tuple[str, ...]:
+        """The columns that a new kernel along the axis must name: none if it is the only x."""
+        return () if [*map(self.table.find, self.model.x)] == [axis.name] else (axis.name,)
+
+    def changed(self, **changes: Any) -> Model:
+        """The model with some of its settings replaced."""
+        model = copy.copy(self.model)
+        vars(model).update(changes)
+        return model
+
+    def rebound(self, model: Model, table: Table) -> Problem:
+        """Bind a model afresh, keeping any jitter that the fit turned out to need."""
+        return replace(bind(model, table), jitter=self.problem.jitter)
+
+    def on_subset(self, rows: int) -> str:
+        """A sentence to end a caption with, if it covers only so many of the rows."""
+        size = len(self.problem)
+        return f" It uses {rows:,} of the {size:,} rows." if rows < size else ""
+
+    def row_chart(self, values: Vector, label: str, flagged: Indices | None = None) -> Chart:
+        """A value for each row, along the series or by row number."""
+        problem, axis = self.problem, self.axis
+
+        def at(rows: Indices) -> tuple[Any, Vector]:
+            rows = rows[scattered(len(rows), MOST_DRAWN)]
+            x = axis.shown(axis.of(problem.rows)[rows]) if axis else problem.positions[rows] + 1
+            return x, values[rows]
+
+        layers: list[Layer] = [Rule(y=0), Points(*at(np.arange(len(problem))))]
+        if flagged is not None:
+            layers.append(Points(*at(flagged), tone="alert"))
+        return Chart(tuple(layers), axis.name if axis else "row", label)
+
+
+def engine_for(problem: Problem) -> ClosedFormEngine:
+    """An engine for a side calculation, which keeps to one core."""
+    return ClosedFormEngine(problem, jobs=1)
