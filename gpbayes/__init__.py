@@ -37,8 +37,10 @@ from gpbayes.spec.reading import ReadOptions
 
 if TYPE_CHECKING:
     from gpbayes.api.check import check as check
+    from gpbayes.api.compare import compare as compare
     from gpbayes.api.fit import fit as fit
     from gpbayes.api.predictor import load as load
+    from gpbayes.api.prior import plot_prior as plot_prior
     from gpbayes.api.results import CheckResult as CheckResult
     from gpbayes.api.results import Fit as Fit
 
@@ -46,8 +48,10 @@ _LAZY = {
     "CheckResult": "results",
     "Fit": "results",
     "check": "check",
+    "compare": "compare",
     "fit": "fit",
     "load": "predictor",
+    "plot_prior": "prior",
 }
 
 __all__ = [

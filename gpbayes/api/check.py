@@ -10,11 +10,14 @@ from gpbayes.api.fit import fit_closed_form
 from gpbayes.api.options import Options, Running, Subject, as_study
 from gpbayes.api.prepare import Prepared, prepare
 from gpbayes.api.results import CheckResult
-from gpbayes.api.runs import closed_form, finish
+from gpbayes.api.runs import closed_form, closed_form_on, finish
 from gpbayes.closed_form import ClosedFormEngine
 from gpbayes.records.comparison import Comparison
 from gpbayes.records.engine import Engine
 from gpbayes.spec.study import Data, Study
+from gpbayes.tables.subset import subset
+
+WITNESS_ROWS = 600  # The untuned gradient takes about a second there, and grows as the cube.
 
 
 def check(
@@ -56,17 +59,32 @@ def cross_check(prepared: Prepared, running: Running) -> CrossCheck:
         running.progress("Optimising")
         engine = closed_form(prepared, running)
         problem = engine.problem
-        pymc = PymcEngine(problem, jobs=running.cores)
+        running.progress("Setting up PyMC")
+        pymc = PymcEngine(problem, running.cores, prepared.study.pymc_solver, prepared.asked)
+        checked, obstacle = subset(problem, pymc.most_rows), pymc.obstacle
+        if checked is not problem:
+            pymc = PymcEngine(checked, running.cores)
+        few = subset(checked, WITNESS_ROWS)
+        untuned = Witness(
+            "untuned gp.Marginal" + ("" if few is checked else f" on {len(few)} rows"),
+            few,
+            closed_form_on(few, engine, running),
+            PymcEngine(few, running.cores).reference(),
+        )
         comparison = compare(
-            problem,
-            engine,
+            checked,
+            closed_form_on(checked, engine, running),
             pymc,
             seed=running.seed,
             asked=prepared.asked,
-            witnesses=[Witness("untuned gp.Marginal", problem, engine, pymc.reference())],
+            total_rows=len(problem),
+            witnesses=[untuned],
             rebuild=ClosedFormEngine,
             progress=running.progress,
         )
+    if checked is not problem:
+        reason = f"PyMC cannot take every row: {obstacle}."
+        comparison = replace(comparison, reasons=(*comparison.reasons, reason))
     return CrossCheck(engine, pymc, comparison)
 
 

@@ -9,6 +9,7 @@ import typer
 
 import gpbayes
 from gpbayes.cli.check import check
+from gpbayes.cli.compare import compare
 from gpbayes.cli.examples import examples
 from gpbayes.cli.fit import fit
 from gpbayes.cli.predict import predict
@@ -22,7 +23,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (check, fit, predict, examples):
+for command in (check, fit, predict, compare, examples):
     app.command()(command)
 
 

@@ -1,0 +1,44 @@
+"""A smaller problem of the same structure, for when the second engine cannot afford every row."""
+
+import math
+
+import numpy as np
+
+from gpbayes.tables.arrays import Indices, Vector
+from gpbayes.tables.panel import Panel
+from gpbayes.tables.problem import Problem
+
+SHARE_OF_VARIANCE = 0.5  # A stretch with less of y's variance has too little of the signal in it.
+
+
+def subset(problem: Problem, most: int) -> Problem:
+    """At most `most` rows. A grid stays a grid, so the same solver is put to the test."""
+    if len(problem) <= most:
+        return problem
+    continuous = problem.encoding.continuous
+    if panel := Panel.find(problem):
+        chosen = _block(panel, most)
+    elif len(continuous) == 1:
+        order = np.argsort(problem.rows.x[:, continuous[0]], kind="stable")
+        chosen = order[_stretch(problem.y[order], most)]
+    else:
+        chosen = np.random.default_rng(0).choice(len(problem), most, replace=False)
+    return problem.take(np.sort(chosen))
+
+
+def _stretch(y: Vector, count: int) -> Indices:
+    """Every k-th row of the middle of a series, as close together as still shows it vary."""
+    stride = 1
+    while True:
+        chosen = (len(y) - count * stride) // 2 + stride * np.arange(count)
+        if y[chosen].var() >= SHARE_OF_VARIANCE * y.var() or 2 * stride * count > len(y):
+            return chosen
+        stride *= 2
+
+
+def _block(panel: Panel, most: int) -> Indices:
+    """Some sites over their first times, with several times as many times as sites."""
+    sites = len(panel.first_rows)
+    kept = min(sites, max(math.isqrt(most) // 3, most // len(panel.times), 2))
+    rows = np.flatnonzero(np.isin(panel.site, np.arange(kept) * sites // kept))
+    return rows[np.argsort(panel.problem.rows.x[rows, panel.time], kind="stable")[:most]]
