@@ -6,7 +6,7 @@ from typing import Unpack
 from threadpoolctl import threadpool_limits
 
 from gpbayes.agreement import Witness, compare
-from gpbayes.api.fit import fit_closed_form
+from gpbayes.api.fit import fit_closed_form, without_priors
 from gpbayes.api.options import Options, Running, Subject, as_study
 from gpbayes.api.prepare import Prepared, prepare
 from gpbayes.api.results import CheckResult
@@ -95,7 +95,7 @@ def conclude(prepared: Prepared, running: Running, crossed: CrossCheck) -> Check
     own = fits[engine.name]
     with threadpool_limits(1):
         if comparison.rows_checked == len(engine.problem) and own.map and own.draws:
-            fits[engine.name] = replace(own, ml=engine.maximum_likelihood(running.seed))
+            fits[engine.name] = replace(own, ml=without_priors(engine, own.map, running.seed))
         else:
             fits[engine.name] = fit_closed_form(engine, running, "bayes")
         run = finish(prepared, running, engine, fits, comparison=comparison)

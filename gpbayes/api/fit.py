@@ -1,5 +1,6 @@
 """Fit a model with the closed form alone. PyMC is never imported."""
 
+from dataclasses import replace
 from typing import Unpack, get_args
 
 from threadpoolctl import threadpool_limits
@@ -10,11 +11,14 @@ from gpbayes.api.results import Fit
 from gpbayes.api.runs import STORED_DRAWS, closed_form, finish
 from gpbayes.closed_form import ClosedFormEngine
 from gpbayes.records.comparison import EngineFit
+from gpbayes.records.engine import Optimum
 from gpbayes.records.run import Method
 from gpbayes.spec.model import choice
 from gpbayes.spec.study import Data, Study
 
 METHODS: tuple[Method, ...] = get_args(Method.__value__)
+NOTABLY_HIGHER = 1.0  # In log likelihood. Less is "barely worth mentioning" on Jeffreys's scale.
+WORTH_A_SEARCH = 0.01  # Seconds a likelihood. Above it a second search would take a minute.
 
 
 def fit(
@@ -60,11 +64,29 @@ def fit_study(study: Study, running: Running, method: str = "bayes") -> Fit:
 
 
 def fit_closed_form(engine: ClosedFormEngine, running: Running, method: Method) -> EngineFit:
-    """Maximum likelihood, then as much more as the method needs."""
-    ml = engine.maximum_likelihood(running.seed)
-    mode = None if method == "ml" else engine.optimise(running.seed)
-    draws = None
+    """As much as the method needs."""
+    if method == "ml":
+        ml = engine.maximum_likelihood(running.seed)
+        return EngineFit(engine.solver, engine.approximation, ml)
+    mode, draws = engine.optimise(running.seed), None
     if method == "bayes":
         running.progress("Integrating over the hyperparameters")
         draws = engine.sample(STORED_DRAWS, running.seed)
+    ml = without_priors(engine, mode, running.seed)
     return EngineFit(engine.solver, engine.approximation, ml, mode, draws)
+
+
+def without_priors(engine: ClosedFormEngine, mode: Optimum, seed: int) -> Optimum:
+    """The likelihood's peak next to the MAP: the gap between the two is the priors' pull."""
+    nearest = engine.maximum_likelihood(seed, start=mode.values)
+    if engine.cost > WORTH_A_SEARCH:
+        return nearest
+    highest = engine.maximum_likelihood(seed)
+    if highest.log_likelihood < nearest.log_likelihood + NOTABLY_HIGHER:
+        return nearest
+    note = (
+        f"The maximum likelihood shown is the peak next to the MAP ({nearest.log_likelihood:.2f}). "
+        f"There is a higher one ({highest.log_likelihood:.2f}) where the priors put less weight; "
+        "gpbayes fit --method ml reports it."
+    )
+    return replace(nearest, message=f"{nearest.message} {note}".strip())

@@ -123,6 +123,10 @@ def _notes(
             f"The data have almost no noise, so a jitter of {problem.jitter:g} times the "
             "kernel's variance keeps the covariance invertible."
         )
+    if fit.ml and fit.ml.message:
+        notes.append(
+            fit.ml.message if fit.ml.converged else f"Maximum likelihood: {fit.ml.message}"
+        )
     if checked:  # The verdict speaks for approximations and convergence.
         return tuple(notes)
     if fit.approximation:
@@ -132,7 +136,6 @@ def _notes(
         )
     if fit.draws and fit.draws.note:
         notes.append(fit.draws.note)
-    for name, optimum in (("Maximum likelihood", fit.ml), ("The MAP estimate", fit.map)):
-        if optimum and not optimum.converged:
-            notes.append(f"{name} did not converge: {optimum.message}")
+    if fit.map and not fit.map.converged:
+        notes.append(f"The MAP estimate did not converge: {fit.map.message}")
     return tuple(notes)

@@ -35,7 +35,7 @@ class Optimum:
     log_likelihood: float
     log_prior: float
     converged: bool
-    message: str = ""  # Why not, when it has not converged.
+    message: str = ""  # Why not, when it has not converged; or anything else unusual about it.
     on_boundary: tuple[str, ...] = ()  # Parameters that ran to a limit.
 
     @property
