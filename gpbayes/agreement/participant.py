@@ -1,6 +1,6 @@
 """An engine as the comparison sees it: what it can do, and every call to it guarded."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -22,6 +22,8 @@ from gpbayes.tables.arrays import Vector
 from gpbayes.tables.encoding import Rows
 from gpbayes.tables.problem import Problem
 
+type Rebuild = Callable[[Problem], object]  # Makes the same kind of engine for another problem.
+
 DENSITIES = (Quantity.LOG_LIKELIHOOD, Quantity.LOG_PRIOR, Quantity.GRADIENT)
 PREDICTIONS = tuple(quantity for quantity in Quantity if quantity not in DENSITIES)
 
@@ -37,6 +39,7 @@ class Participant:
     problem: Problem
     engine: Any  # Any subset of `Engine`.
     name: str
+    rebuild: Rebuild | None = None
     optimum: Optimum | None = None
     draws: Draws | None = None
 
@@ -66,6 +69,13 @@ class Participant:
     def can(self, method: str) -> bool:
         """Whether the engine has a method."""
         return callable(getattr(self.engine, method, None))
+
+    def on(self, problem: Problem) -> "Participant":
+        """The same kind of engine on another problem."""
+        with self._guard("rebuild"):
+            if self.rebuild is None:
+                raise ValueError("there is no recipe for it")
+            return Participant(problem, self.rebuild(problem), self.name)
 
     def evaluate(self, values: Values) -> Densities:
         """See `Engine.evaluate`."""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
-from gpbayes.agreement.participant import Participant
+from gpbayes.agreement.participant import PREDICTIONS, Participant
 from gpbayes.records.comparison import Level, Quantity
 from gpbayes.tables.problem import Problem
 
@@ -61,6 +61,8 @@ class Pair:
     @property
     def identical(self) -> frozenset[Quantity]:
         """What must be equal to rounding error. An approximation leaves only the prior so."""
+        if self.other.restrictions.averaged:
+            return self.quantities.difference(PREDICTIONS)
         return self.quantities & {Quantity.LOG_PRIOR} if self.approximate else self.quantities
 
     def can(self, method: str) -> bool:

@@ -10,18 +10,20 @@ from typing import Self
 
 import numpy as np
 
-from gpbayes.agreement.gaps import Gap, Judgement, Sighting, judge
+from gpbayes.agreement.gaps import MATERIAL, Gap, Judgement, Sighting, judge
 from gpbayes.agreement.participant import EngineError, Participant
 from gpbayes.agreement.plan import Pair
 from gpbayes.agreement.probes import place
 from gpbayes.agreement.rounding import Rounding
 from gpbayes.records.comparison import Level, Quantity
 from gpbayes.records.engine import Draws
+from gpbayes.records.summary import summarise
 from gpbayes.tables.arrays import Indices, Matrix, Vector
 from gpbayes.tables.encoding import Rows
 
 BATCHES = 16  # Fewer would make the error itself too uncertain.
 BATCH_SIZES = (4, 16, 64, 256)  # Each draw costs a factorisation, so go on only for evidence.
+SHARP_ENOUGH = 16  # Up to this size, go on for evidence about the sds as well as the means.
 LARGE_TABLE = 1_000  # From so many rows, the first try has one draw in each batch.
 
 
@@ -49,10 +51,15 @@ def judge_predictions(
     """Compare predictions on as few draws as give evidence."""
     sizes = (1, *BATCH_SIZES) if len(pair.problem) >= LARGE_TABLE else BATCH_SIZES
     for size in sizes if pair.problem.free else (1,):
-        first, second = (_forecast(side, rows, size) for side in pair.sides)
+        first = _forecast(pair.reference, rows, size)
+        if pair.other.restrictions.averaged:
+            second = _as_given(pair.other, rows, first)
+        else:
+            second = _forecast(pair.other, rows, size)
         gaps = prediction_gaps(pair, rows, rounding, first, second)
         judgement = judge(Level.PREDICTION, gaps, earlier, approximate=pair.approximate)
-        if judgement.enough:
+        sharp = size >= SHARP_ENOUGH or all(gap.bound < MATERIAL for gap in gaps)
+        if judgement.sightings or (judgement.enough and sharp):
             break
     return judgement
 
@@ -62,12 +69,13 @@ def prediction_gaps(
 ) -> list[Gap]:
     """The differences in mean and sd at each row."""
     # Without noise the function is known at the data, and its sd there is all rounding.
-    slack, lowest = rounding.mean(a.mean, a.variance), rounding.variance(a.variance)
+    declared, lowest = pair.other.restrictions, rounding.variance(a.variance)
+    slack = rounding.mean(a.mean, a.variance)
     first, second = (np.maximum(each.variance, 0) + lowest for each in (a, b))
     sd = np.sqrt(first) + slack
-    mean_sizes = np.sign(b.mean - a.mean) * np.maximum(abs(b.mean - a.mean) - slack, 0) / sd
+    mean_sizes = _past(b.mean - a.mean, slack + declared.mean_rounding) / sd
     mean_errors = np.hypot(a.mean_error, b.mean_error) / sd
-    sd_sizes = np.log(second / first) / 2
+    sd_sizes = np.log1p(_past(second**0.5 - first**0.5, declared.sd_rounding) / first**0.5)
     sd_errors = np.hypot(a.variance_error / first, b.variance_error / second) / 2 + lowest / first
 
     def detail(theirs: float, ours: float) -> str:
@@ -101,18 +109,35 @@ def prediction_gaps(
     return gaps
 
 
+def _past(difference: Vector, slack: Vector | float) -> Vector:
+    return np.sign(difference) * np.maximum(abs(difference) - slack, 0)
+
+
+def _as_given(side: Participant, rows: Rows, reference: Forecast) -> Forecast:
+    """Finished predictions cannot be batched. At worst they took one function for each draw."""
+    draws = side.draws or Draws.point(np.empty(0))
+    ess = min((each.ess for each in summarise(draws, side.problem.names).values()), default=np.inf)
+    (mean,), (variance,) = _predicted(side, [draws], rows)
+    scale = abs(reference.variance)
+    return Forecast(mean, np.sqrt(scale / ess), variance, scale * np.sqrt(2 / ess))
+
+
 def _forecast(side: Participant, rows: Rows, size: int) -> Forecast:
     draws = side.draws
     if draws is None or not side.problem.free:
         batches = [draws or Draws.point(np.empty(0))]
     else:
         batches = [_take(draws, run) for run in draws.spaced(BATCHES * size).reshape(BATCHES, size)]
+    return Forecast.of(*_predicted(side, batches, rows))
+
+
+def _predicted(side: Participant, batches: list[Draws], rows: Rows) -> tuple[Matrix, Matrix]:
     predicted = [side.predict(batch, rows) for batch in batches]
     means = np.array([each[Quantity.MEAN] for each in predicted])
     variances = np.array([each.get(Quantity.VARIANCE, np.zeros(len(rows))) for each in predicted])
     if not np.isfinite([means, variances]).all():
         raise EngineError(f"{side.name} predicted numbers that are not finite from its own draws.")
-    return Forecast.of(means, variances)
+    return means, variances
 
 
 def _take(draws: Draws, chosen: Indices) -> Draws:

@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from gpbayes.agreement.gaps import MATERIAL, Gap, Judgement, Sighting, judge
+from gpbayes.agreement.hints import identity_hints
 from gpbayes.agreement.identity import identity_checks, measure
 from gpbayes.agreement.optimum import optimum_checks
-from gpbayes.agreement.participant import EngineError, Participant
+from gpbayes.agreement.participant import EngineError, Participant, Rebuild
 from gpbayes.agreement.plan import Pair, Witness
 from gpbayes.agreement.posterior import Sample, posterior_gaps
+from gpbayes.agreement.posterior_hints import posterior_hints
 from gpbayes.agreement.prediction import judge_predictions
 from gpbayes.agreement.probes import probe_rows, probe_values
 from gpbayes.agreement.rounding import Rounding
@@ -40,7 +42,8 @@ def compare(
     asked: Rows | None = None,
     total_rows: int | None = None,
     witnesses: Sequence[Witness] = (),
-    rebuild: Callable[[Problem], object] | None = None,
+    rebuild: Rebuild | None = None,
+    rebuild_other: Rebuild | None = None,
     progress: Callable[[str], None] | None = None,
 ) -> Comparison:
     """Compare two engines at every level that their abilities allow.
@@ -62,8 +65,8 @@ def compare(
         The rows of the whole table, when `problem` holds a subset.
     witnesses
         Further pairs of engines to compare at the identity level.
-    rebuild
-        Makes the reference engine for an altered problem, to test what would explain a failure.
+    rebuild, rebuild_other
+        Make each engine for an altered problem, to test what would explain a failure.
     progress
         Called with the name of each stage as it starts.
 
@@ -74,10 +77,11 @@ def compare(
         level that fails. An engine that raises makes it inconclusive; only `InputError` passes on.
     """
     pair = Pair.of(problem, reference, other)
+    pair.reference.rebuild, pair.other.rebuild = rebuild, rebuild_other
     levels = pair.levels(witnessed=bool(witnesses))
     rng = np.random.default_rng(np.random.SeedSequence(seed).spawn(1)[0])
     rows = pair.other.restrictions.rows or probe_rows(problem, asked, rng)
-    trial = _Trial(pair, levels, rows, rng, rebuild, progress or (lambda stage: None))
+    trial = _Trial(pair, levels, rows, rng, progress or (lambda stage: None))
     try:
         trial.run(seed, witnesses)
     except EngineError as error:
@@ -101,7 +105,6 @@ class _Trial:
     levels: tuple[Level, ...]
     rows: Rows
     rng: np.random.Generator
-    rebuild: Callable[[Problem], object] | None
     progress: Callable[[str], None]
     level: Level = Level.SAMPLING  # The one under way.
     checks: dict[str, list[Check]] = field(default_factory=dict)
@@ -182,6 +185,9 @@ class _Trial:
             probes = measure(pair, where, self.rows)
             self.checks[f"identity {label}"] = identity_checks(pair, probes, self.rows, label)
             if self.failed:
+                self.progress("looking for the cause")
+                pair.reference.rebuild = self.pair.reference.rebuild
+                self.hints = identity_hints(pair, probes, self.rows)
                 return
 
     def optimum(self, draws: Draws, rounding: Rounding) -> None:
@@ -246,6 +252,8 @@ class _Trial:
             found = judge(Level.POSTERIOR, gaps, earlier, approximate=pair.approximate)
             judgements[Level.POSTERIOR] = found
             self.checks[Level.POSTERIOR] = list(found.checks)
+            if self.failed:
+                self.hints = posterior_hints(pair.problem, first, second, pair.other.engine)
         # Predictions from two different posteriors would only repeat the news.
         same = not any(judgement.sightings for judgement in judgements.values())
         if Level.PREDICTION in self.levels and (same or pair.approximate):

@@ -1,0 +1,171 @@
+"""Simulation-based calibration (Talts, Betancourt, Simpson, Vehtari and Gelman, 2018).
+
+Draw hyperparameters from the prior and data from the model, then fit. If the fit is right, the
+true values are one more draw from its posterior, so their ranks among its draws are uniform.
+"""
+
+from collections.abc import Callable, Mapping
+from concurrent.futures import Executor, Future, as_completed
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gpbayes.agreement.participant import EngineError, Participant
+from gpbayes.agreement.sampling import LOWEST_ESS, sampler_checks
+from gpbayes.records.comparison import Quantity, Status
+from gpbayes.records.summary import summarise
+from gpbayes.spec.errors import InputError
+from gpbayes.tables.arrays import Matrix
+from gpbayes.tables.problem import Problem
+
+type Build = Callable[[Problem], object]  # Makes an engine. It travels to the workers.
+
+RANKED_DRAWS = 99  # A quarter of the effective draws asked for, so that they are near independent.
+LOG_LIKELIHOOD = "log likelihood"
+MOST_REPLICATES = 100_000  # Days of computing on the smallest model.
+
+
+@dataclass(frozen=True)
+class Replicate:
+    """One simulated data set, fitted."""
+
+    # For each of `ranked_names`, the true value's rank as a share. Empty if the replicate failed.
+    ranks: tuple[float, ...] = ()
+    trouble: str = ""  # Why it failed, or why its sampler had not converged.
+
+
+@dataclass(frozen=True)
+class Series:
+    """All the replicates in which one engine was fitted to the other's simulations."""
+
+    engine: str
+    simulator: str
+    names: tuple[str, ...]
+    replicates: tuple[Replicate, ...]
+
+    @property
+    def ranks(self) -> Matrix:
+        """(replicate, name), for every replicate that has ranks, converged or not."""
+        ranked = [each.ranks for each in self.replicates if each.ranks]
+        return np.array(ranked).reshape(len(ranked), len(self.names))
+
+    @property
+    def failed(self) -> dict[int, str]:
+        """The replicates without ranks, by their numbers from 1, with the reasons."""
+        return {i: r.trouble for i, r in enumerate(self.replicates, 1) if not r.ranks}
+
+    @property
+    def unconverged(self) -> dict[int, str]:
+        """Likewise, those whose draws failed a diagnostic."""
+        return {i: r.trouble for i, r in enumerate(self.replicates, 1) if r.ranks and r.trouble}
+
+
+def ranked_names(problem: Problem) -> tuple[str, ...]:
+    """What is ranked. An engine that ignored the data would pass on the parameters alone.
+
+    The log likelihood catches that (Modrák and others, 2023).
+    """
+    return (*problem.names, LOG_LIKELIHOOD)
+
+
+def calibrate(
+    problem: Problem,
+    builds: Mapping[str, Build],
+    executor: Executor,
+    *,
+    replicates: int,
+    seed: int,
+    progress: Callable[[str], None] = lambda stage: None,
+) -> tuple[Series, ...]:
+    """Fit each of two engines to the other's simulations.
+
+    Parameters
+    ----------
+    problem
+        Its inputs, priors and mean stay as they are. Only y is simulated.
+    builds
+        Two ways to make an engine with `simulate`, `sample` and `evaluate`, by name.
+    executor
+        Runs the replicates. Each has seeds of its own, so where and when it runs changes nothing.
+    replicates
+        How many for each engine. A longer run begins with the replicates of a shorter one.
+    """
+    if not problem.free:
+        raise InputError("Every parameter is fixed, so there is no posterior to calibrate.")
+    if not 1 <= replicates <= MOST_REPLICATES:
+        raise InputError(f"--replicates is from 1 to {MOST_REPLICATES:,}, not {replicates}.")
+    first, second = builds.items()
+    roles = [(first, second), (second, first)]
+    futures = [
+        executor.submit(run_replicate, problem, fitter, simulator, (seed, side, number))
+        for number in range(replicates)
+        for side, (fitter, simulator) in enumerate(roles)
+    ]
+    try:
+        for done, _ in enumerate(as_completed(futures), 1):
+            progress(f"Fitted {done:,} of {len(futures):,} simulations")
+    finally:
+        for future in futures:
+            future.cancel()
+    return tuple(
+        Series(fitter, simulator, ranked_names(problem), tuple(map(_outcome, futures[side::2])))
+        for side, ((fitter, _), (simulator, _)) in enumerate(roles)
+    )
+
+
+def run_replicate(
+    problem: Problem, fitter: tuple[str, Build], simulator: tuple[str, Build], key: tuple[int, ...]
+) -> Replicate:
+    """Simulate, fit and rank. A failure is returned as text, which any worker can send."""
+    try:
+        return _replicate(problem, fitter, simulator, np.random.default_rng(key))
+    except (EngineError, InputError) as error:
+        return Replicate(trouble=str(error))
+    except Exception as error:
+        return Replicate(trouble=f"{type(error).__name__}: {error}")
+
+
+def _replicate(
+    problem: Problem,
+    fitter: tuple[str, Build],
+    simulator: tuple[str, Build],
+    rng: np.random.Generator,
+) -> Replicate:
+    def engine(role: tuple[str, Build], problem: Problem) -> Participant:
+        name, build = role
+        return Participant(problem, build(problem), name)
+
+    simulating, sampling = rng.integers(2**31, size=2).tolist()
+    truth, y = engine(simulator, problem).engine.simulate(simulating)
+    if not np.isfinite(y).all():
+        raise EngineError(f"{simulator[0]} simulated data that are not finite.")
+    simulated = replace(problem, y=np.asarray(y, dtype=float))
+    fitted = engine(fitter, simulated)
+    draws = fitted.sample(LOWEST_ESS, sampling)
+    points = np.vstack([problem.ordered(truth), draws.thin(RANKED_DRAWS).flat])
+
+    # An engine that had lost the data would have lost them from its own likelihood too.
+    witness = engine(simulator, simulated)
+    witness = witness if Quantity.LOG_LIKELIHOOD in witness.quantities else fitted
+    heights = np.array([witness.evaluate(point).log_likelihood for point in points])
+    if np.isnan(heights).any():
+        raise EngineError(f"{witness.name} gave a log likelihood that is not a number.")
+
+    checks = sampler_checks(fitted.name, draws, summarise(draws, problem.names), fixed=False)
+    trouble = next((check.message for check in checks if check.status is not Status.PASS), "")
+    return Replicate(tuple(_ranks(np.column_stack([points, heights]), rng)), trouble)
+
+
+def _ranks(quantities: Matrix, rng: np.random.Generator) -> list[float]:
+    """The first row's rank, spread evenly over its ties so that it is exactly Uniform(0, 1)."""
+    below, tied = (quantities < quantities[0]).sum(0), (quantities == quantities[0]).sum(0)
+    return list(((below + tied * rng.random(len(tied))) / len(quantities)).tolist())
+
+
+def _outcome(future: Future[Replicate]) -> Replicate:
+    try:
+        return future.result()
+    except TimeoutError:
+        return Replicate(trouble="It ran past the time limit.")
+    except Exception as error:  # Its worker died, in whichever way the executor tells that.
+        return Replicate(trouble=f"{type(error).__name__}: {error}")

@@ -1,0 +1,125 @@
+"""Varied tables for measuring false alarms. They are simulated with scikit-learn's kernels.
+
+A seed decides everything: kernel, size, layout, repeats, noise and units. The model that is fitted
+has default priors, and a quarter of the tables break its assumptions, as real ones do.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from sklearn.gaussian_process.kernels import (
+    RBF,
+    DotProduct,
+    ExpSineSquared,
+    Matern,
+    RationalQuadratic,
+)
+
+from gpbayes.spec.model import Model
+
+ROWS = (8, 250)
+NOISE = (0.02, 1.0)  # As a share of the signal's sd.
+LENGTHSCALE = (0.05, 0.6)  # As a share of the range of one input.
+PERIOD = (0.12, 0.35)
+
+
+@dataclass(frozen=True)
+class Family:
+    """A model to fit, and the covariance to simulate from, given a lengthscale and a period."""
+
+    expression: str
+    truth: object
+    dimensions: tuple[int, ...] = (1,)
+    known_errors: bool = False
+
+
+def _season(period):
+    return ExpSineSquared(1.0, period)
+
+
+FAMILIES = (
+    Family("matern52()", lambda ls, p: Matern(ls, nu=2.5)),
+    Family("rbf()", lambda ls, p: RBF(ls)),
+    Family("matern32()", lambda ls, p: Matern(ls, nu=1.5)),
+    Family("matern12()", lambda ls, p: Matern(ls, nu=0.5)),
+    Family("rational_quadratic()", lambda ls, p: RationalQuadratic(ls[0], 1.0)),
+    Family("periodic(period={period})", lambda ls, p: _season(p)),
+    Family("periodic()", lambda ls, p: _season(p)),
+    Family("periodic(period={period}) * rbf()", lambda ls, p: _season(p) * RBF(3 * ls)),
+    Family("rbf() + periodic(period={period})", lambda ls, p: RBF(2 * ls) + _season(p)),
+    Family("linear() + matern32()", lambda ls, p: 4 * DotProduct(0) + Matern(ls, nu=1.5)),
+    Family("rbf() + rbf()", lambda ls, p: RBF(2 * ls) + 0.2 * RBF(ls / 3)),
+    Family("matern52() + group('site')", lambda ls, p: Matern(ls, nu=2.5)),
+    Family("polynomial(degree=2)", lambda ls, p: 9 * DotProduct(0.5) ** 2, (1, 2)),
+    Family("spline()", lambda ls, p: Matern(ls, nu=1.5)),
+    Family("matern52()", lambda ls, p: Matern(ls, nu=2.5), known_errors=True),
+    Family("matern52()", lambda ls, p: Matern(ls, nu=2.5), (2, 3, 5)),
+    Family("rbf()", lambda ls, p: RBF(ls), (2, 3)),
+    Family("matern32(isotropic=True)", lambda ls, p: Matern(ls[0], nu=1.5), (2, 3)),
+)
+
+
+def simulate(seed):
+    """A model, its table, and a description of both."""
+    rng = np.random.default_rng([seed, 1])
+    family = FAMILIES[seed % len(FAMILIES)]
+
+    def log_uniform(bounds, size=None):
+        return np.exp(rng.uniform(*np.log(bounds), size))
+
+    rows, dimensions = round(log_uniform(ROWS)), int(rng.choice(family.dimensions))
+    layout = str(rng.choice(["uniform", "grid", "gap", "repeats"]))
+    x = _inputs(layout, rows, dimensions, rng)
+    lengthscales = log_uniform(LENGTHSCALE, dimensions) * dimensions
+    period, noise = log_uniform(PERIOD), log_uniform(NOISE)
+    covariance = family.truth(lengthscales, period)(x)
+    signal = rng.multivariate_normal(np.zeros(rows), covariance, method="eigh")
+
+    flaw = str(rng.choice(["none", "outliers", "step", "growing noise"], p=[0.75, 0.1, 0.05, 0.1]))
+    sd = noise * (log_uniform((0.5, 2), rows) if family.known_errors else np.ones(rows))
+    errors = sd * (rng.standard_t(3, rows) if flaw == "outliers" else rng.normal(size=rows))
+    if flaw == "growing noise":
+        errors *= 0.3 + 2 * x[:, 0]
+    if flaw == "step":
+        signal += 2.0 * (x[:, 0] > 0.6)
+    sites = rng.integers(4, size=rows)
+    if "group" in family.expression:
+        signal += rng.normal(0, 0.7, 4)[sites]
+
+    x_unit = log_uniform((1e-3, 1e5), 1 if "isotropic" in family.expression else dimensions)
+    y_unit = log_uniform((1e-5, 1e6))
+    x_offset, y_offset = rng.choice([0, 50]), rng.choice([0, 300])
+    names = [f"x{column + 1}" for column in range(dimensions)]
+    table = pd.DataFrame((x + x_offset) * x_unit, columns=names).assign(
+        y=(signal + errors + y_offset) * y_unit,
+        error=sd * y_unit,
+        site=[f"site {site}" for site in sites],
+    )
+    model = Model(
+        x=names,
+        y="y",
+        kernel=family.expression.format(period=float(period * x_unit[0])),
+        y_error="error" if family.known_errors else None,
+    )
+    description = {
+        "kernel": family.expression.format(period="known") + " with errors" * family.known_errors,
+        "rows": rows,
+        "dimensions": dimensions,
+        "layout": layout,
+        "noise": round(float(noise), 3),
+        "flaw": flaw,
+    }
+    return model, table, description
+
+
+def _inputs(layout, rows, dimensions, rng):
+    """Points in the unit cube. The first column has the layout, and repeats are of whole rows."""
+    x = rng.uniform(size=(rows, dimensions))
+    if layout == "grid":
+        x[:, 0] = np.linspace(0, 1, rows)
+    elif layout == "gap":
+        x[:, 0] = 0.7 * x[:, 0] + 0.3 * (x[:, 0] > 0.5)
+    elif layout == "repeats":
+        x = x[np.arange(rows) % max(5, rows // 3)]
+    return x
