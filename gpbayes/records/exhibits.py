@@ -67,6 +67,7 @@ class Surface:
     label: str = ""
     diverging: bool = False
     log: bool = False  # Colours follow the logarithm.
+    smooth: bool = False  # The grid samples a continuous function, and is no set of cells.
 
 
 @dataclass(frozen=True)
@@ -146,7 +147,6 @@ class Grid:
     header: tuple[str, ...]
     rows: tuple[tuple[Cell | str | float | None, ...], ...]
     caption: str = ""
-    numbers_from: int | None = None  # From this column on, text is set like numbers.
 
 
 @dataclass(frozen=True)
@@ -170,6 +170,7 @@ class Callout:
     title: str
     exhibits: "tuple[Exhibit, ...]"
     mood: Mood = "doubtful"
+    figure: Figure | None = None  # It stands beside the rest if it is one chart.
 
 
 type Exhibit = str | Figure | Grid | Code | Formula | Callout  # A string is a paragraph.

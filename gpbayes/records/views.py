@@ -77,9 +77,9 @@ class Sheet(View):
 
 @dataclass(frozen=True, kw_only=True)
 class Sample(View):
-    """The function at some of the table's own rows."""
+    """The function at scattered rows: some of the table's own, or an outside engine's."""
 
-    observed: Vector
+    observed: Vector | None = None
 
 
 @dataclass(frozen=True)
@@ -108,6 +108,15 @@ class Scene:
     panels: tuple[Transect, ...] = ()  # One for each of some sites or groups.
     sites: Sites | None = None
     sample: Sample | None = None
+    errors: dict[str, str] = field(default_factory=dict)  # Of engines that failed to predict.
+
+
+@dataclass(frozen=True)
+class Aside:
+    """Two engines on terms other than the fit's: on some of its rows, or at one point."""
+
+    scene: Scene
+    one_point: bool  # Both were given the same hyperparameters.
 
 
 @dataclass(frozen=True)
@@ -193,8 +202,7 @@ class Views:
     """All that the report of a run shows beyond the run's own record."""
 
     scene: Scene
-    draws: int  # How many draws of the hyperparameters its curves average over.
-    subset: Scene | None = None  # Both engines on the rows checked, if those are not all.
+    asides: tuple[Aside, ...] = ()
     components: tuple[Component, ...] = ()
     columns: tuple[Column, ...] = ()
     prior_ranges: dict[str, tuple[float, float]] = field(default_factory=dict)

@@ -12,6 +12,7 @@ from gpbayes.spec.model import Likelihood
 from gpbayes.tables.arrays import Vector
 from gpbayes.tables.problem import Problem
 
+MATERIAL = (-0.25, 0.25)  # In posterior sds. A difference is drawn against one that would matter.
 LABEL_WIDTH = 0.35  # Of the mark for one label, on either side of its tick.
 
 
@@ -72,7 +73,7 @@ def difference_chart(problem: Problem, view: Transect) -> Chart | None:
         y_label="posterior sds",
         title=f"Difference of the means: {other} − closed form",
         height=0.5,
-        y_covers=(-0.25, 0.25),
+        y_covers=MATERIAL,
     )
 
 

@@ -1,6 +1,8 @@
 """Draw figures with matplotlib, without pyplot and its global state."""
 
 import io
+import re
+import textwrap
 from typing import Any
 
 import matplotlib.figure
@@ -19,7 +21,10 @@ from gpbayes.report.words import one_line
 PAGE_WIDTH = 9.0  # Inches, at the browser's 96 pixels to each.
 PHONE_WIDTH = 3.7
 CHARACTERS_PER_INCH = 14
+LINE_HEIGHT = 0.16
 RASTER_DPI = 160
+_SHAPE = re.compile(rb"<(?:path|use) [^>]*>")
+_EXCESS_DIGITS = re.compile(rb"(?<=\.\d\d)\d+")
 
 
 class Drawing(matplotlib.figure.Figure):
@@ -63,7 +68,8 @@ def svg(chart: Chart, width: float) -> bytes:
     """
     height = _height(chart, width)
     longest_name = min(max(map(len, chart.y_names), default=0), _name_length(width))
-    left = max(0.55, 0.15 + longest_name / CHARACTERS_PER_INCH) + (0.17 if chart.y_label else 0)
+    label = LINE_HEIGHT * len(_y_label(chart, height).splitlines())
+    left = max(0.55, 0.15 + longest_name / CHARACTERS_PER_INCH) + label
     left = 0.2 if chart.bare_y else left
     right = 0.85 if any(isinstance(layer, Surface | Places) for layer in chart.layers) else 0.2
     bottom, top = 0.48 if chart.x_label else 0.3, 0.18
@@ -76,16 +82,22 @@ def svg(chart: Chart, width: float) -> bytes:
         _chart(axes, chart, width)
         axes.xaxis.set_label_coords(0.5, -0.3 / inner[1])
         if not chart.equal:  # Equal scales shrink the axes, and the label has to follow.
-            axes.yaxis.set_label_coords((0.17 - left) / inner[0], 0.5)
+            axes.yaxis.set_label_coords((label - left) / inner[0], 0.5)
         axes.set_title("", y=1)  # Given no position, matplotlib measures every tick to find one.
         picture = io.BytesIO()
         nothing = dict.fromkeys(("Creator", "Date", "Format", "Type"))
         FigureCanvasSVG(drawing).print_svg(picture, metadata=nothing)  # type: ignore[no-untyped-call]
-    return picture.getvalue()
+    # A hundredth of a point cannot be seen, and the further digits are a third of the file.
+    return _SHAPE.sub(lambda shape: _EXCESS_DIGITS.sub(b"", shape[0]), picture.getvalue())
 
 
 def _height(chart: Chart, width: float) -> float:
     return chart.height * (1.45 + 0.21 * width)
+
+
+def _y_label(chart: Chart, height: float) -> str:
+    length = int((height - 0.3) * CHARACTERS_PER_INCH)
+    return textwrap.fill(one_line(chart.y_label, 2 * length), length, max_lines=2, placeholder="…")
 
 
 def _name_length(width: float) -> int:
@@ -123,7 +135,7 @@ def _chart(axes: Axes, chart: Chart, width: float) -> dict[str, Artist]:
     if chart.equal:
         axes.set_aspect("equal")
     axes.set_xlabel(one_line(chart.x_label, across))
-    axes.set_ylabel(one_line(chart.y_label, up))
+    axes.set_ylabel(_y_label(chart, height))
     x_count = int(1.7 + 0.85 * width)
     x_length = across // max(1, min(len(chart.x_names), 2 * x_count)) - 1
     x_names = [one_line(name, max(x_length, 5)) for name in chart.x_names]

@@ -18,9 +18,9 @@ from gpbayes.records.exhibits import (
 from gpbayes.records.run import Run
 from gpbayes.records.views import Sample, Scene, Sheet, Transect, Views
 from gpbayes.report import names
-from gpbayes.report.curves import curve_chart, difference_chart
+from gpbayes.report.curves import MATERIAL, curve_chart, difference_chart
 from gpbayes.report.sites import panels_figure, sites_figures
-from gpbayes.report.words import counted, number
+from gpbayes.report.words import counted
 from gpbayes.spec.model import Likelihood
 from gpbayes.tables.arrays import Vector
 from gpbayes.tables.problem import Problem
@@ -42,15 +42,23 @@ def fit_section(run: Run, views: Views) -> Section:
             f"The bands take the {estimate} hyperparameters as known, so they are narrower than "
             "those of a fit that averages over them (--method bayes)."
         )
-    if views.subset and run.comparison:
-        checked = counted(run.comparison.rows_checked, "row")
-        exhibits += [f"The cross-check used {checked}. Both engines, fitted to those alone:"]
-        exhibits.append(_figures(run, views.subset)[0])
-    if views.draws > 1 and (views.subset or _compared(views.scene)):
+    for aside in views.asides:
+        terms = "at the same hyperparameters" if aside.one_point else "each with its own posterior"
+        if run.comparison and run.comparison.rows_checked < len(run.problem):
+            terms = f"fitted to the {counted(run.comparison.rows_checked, 'row')} checked, {terms}"
+        if not aside.scene.errors:
+            exhibits += [f"The two engines, {terms}:", _figures(run, aside.scene)[0]]
+    averaged = [views.scene, *(aside.scene for aside in views.asides if not aside.one_point)]
+    if run.problem.free and any(map(_compared, averaged)):
         exhibits.append(
             "Each engine's curves here average a small sample of its hyperparameter draws, so "
             "their difference holds some Monte Carlo error. The checks measure that error."
         )
+    for scene in (views.scene, *(aside.scene for aside in views.asides)):
+        exhibits += [
+            f"{names.opening(names.engine_name(engine))} is not drawn: it raised {error}"
+            for engine, error in scene.errors.items()
+        ]
     return Section("Data and fit", tuple(exhibits))
 
 
@@ -81,8 +89,8 @@ def _figures(run: Run, scene: Scene) -> list[Figure]:
         figures.append(panels_figure(problem, scene, level))
     if scene.sites:
         figures += sites_figures(problem, scene.sites)
-    if scene.sample:
-        figures.append(_against_data(problem, scene.sample))
+    if scene.sample and (len(scene.sample.curves) > 1 or not scene.panels):
+        figures.append(_at_rows(problem, scene.sample))
     return figures
 
 
@@ -96,7 +104,7 @@ def _maps(problem: Problem, sheet: Sheet) -> Figure:
     first, second = sheet.inputs
     x, y = names.decoded(problem, first, sheet.x), names.decoded(problem, second, sheet.y)
     at = [names.decoded(problem, i, v) for i, v in zip(sheet.inputs, sheet.places.T, strict=True)]
-    sites = Points(at[0], at[1], "observations", "data")
+    sites = Points(at[0], at[1], tone="alert")
     lengths = (f.lengthscales for term in problem.terms for f in term.factors)
     isotropic = any(len(each) > 1 and len(set(each)) == 1 for each in lengths)
     blank = Chart(
@@ -107,11 +115,15 @@ def _maps(problem: Problem, sheet: Sheet) -> Figure:
         height=1.55,
     )
 
+    (_, own), *others = sheet.curves.items()
+
     def chart(title: str, values: Vector, *over: Points | Places, diverging: bool = False) -> Chart:
-        surface = Surface(x, y, values.reshape(len(y), len(x)), diverging=diverging)
+        log = not diverging and names.spans_decades(problem, values) and values is not own.sd
+        surface = Surface(
+            x, y, values.reshape(len(y), len(x)), diverging=diverging, log=log, smooth=True
+        )
         return replace(blank, layers=(surface, *over), title=title)
 
-    (_, own), *others = sheet.curves.items()
     what = f"{'Median' if problem.response.transform else 'Mean'} {names.function_name(problem)}"
     spread = problem.response.label if problem.response.transform else names.function_name(problem)
     observed = Places(at[0], at[1], sheet.observed)
@@ -122,7 +134,7 @@ def _maps(problem: Problem, sheet: Sheet) -> Figure:
         charts.append(chart(f"{what}, from {name}", curve.centre, observed))
         title = f"{names.opening(name)} − closed form, in posterior sds"
         charts.append(chart(title, curve.difference, diverging=True))
-    caption = "Markers on a map of the function show the observations, on the same colour scale."
+    caption = "Markers are the observations; on a map of the function they share its colours."
     if len(problem.encoding.inputs) > 2:
         caption += " Each group is held at its commonest label."
     return Figure(tuple(charts), caption + _scale_note(problem), columns=2)
@@ -153,55 +165,50 @@ def _function_only(view: Transect) -> Transect:
     return replace(view, curves=curves)
 
 
-def _against_data(problem: Problem, sample: Sample) -> Figure:
-    """Observed against fitted, and the engines' difference, at some of the table's rows."""
+def _at_rows(problem: Problem, sample: Sample) -> Figure:
+    """Observed against fitted, and the engines' difference, at scattered rows."""
     (_, own), *others = sample.curves.items()
-    what, rows = names.function_name(problem), len(sample.observed)
-    points = Points(own.centre, sample.observed)
-    if problem.likelihood is Likelihood.BERNOULLI:
-        bins = np.array_split(np.argsort(own.centre), min(rows, CALIBRATION_BINS))
-        fitted, share = (np.array([v[b].mean() for b in bins]) for v in (points.x, points.y))
-        error = np.sqrt(fitted * (1 - fitted) / [len(each) for each in bins])
-        points = Points(fitted, share, "share in equal bins, ± 1 standard error", error=error)
-    ends = np.array([points.x.min(), points.x.max()])
-    equal = Line(ends, ends, "observed = fitted", "reference", dashed=True)
-    charts = [Chart((equal, points), f"fitted {what}", "observed", "Observed against fitted")]
-    caption = f"At {counted(rows, 'row')} of the table. The fit has seen them, so this flatters it."
+    fitted, rows = f"fitted {names.function_name(problem)}", counted(len(sample.rows), "row")
+    blank, x, charts = Chart((), fitted), own.centre, []
+    if sample.observed is None:
+        caption = f"At the {rows} that were predicted."
+        if problem.encoding.continuous == (0,):
+            blank, x = (
+                Chart((), names.input_name(problem, 0)),
+                names.decoded(problem, 0, sample.rows.x[:, 0]),
+            )
+    else:
+        caption = f"At {rows} of the table. The fit has seen them, so this flatters it."
+        layers = _against_data(problem, own.centre, sample.observed)
+        charts.append(Chart(layers, fitted, "observed", "Observed against fitted"))
     for engine, curve in others:
         assert curve.difference is not None
-        apart = Points(own.centre, curve.difference, tone="second")
-        title = f"Difference of the means: {names.engine_name(engine)} − closed form"
+        name = names.engine_name(engine)
+        apart = Rule(y=0), Points(x, curve.difference, tone="second")
+        title = f"Difference of the means: {name} − closed form"
         charts.append(
-            Chart(
-                (Rule(y=0), apart), f"fitted {what}", "posterior sds", title, y_covers=(-0.25, 0.25)
-            )
+            replace(blank, layers=apart, y_label="posterior sds", title=title, y_covers=MATERIAL)
         )
+        if sample.observed is None and np.isfinite(curve.sd).any():
+            ratio = (
+                Rule(y=1),
+                Points(x, curve.sd / np.where(own.sd > 0, own.sd, np.nan), tone="second"),
+            )
+            title = f"Ratio of the sds: {name} / closed form"
+            charts.append(
+                replace(blank, layers=ratio, y_label="ratio", title=title, y_covers=(0.9, 1.1))
+            )
     return Figure(tuple(charts), caption, columns=2)
 
 
-def components_section(run: Run, views: Views) -> Section | None:
-    """Each additive part with its band, and the fitted size of any season."""
-    if not views.components:
-        return None
-    problem, charts, sizes = run.problem, [], []
-    for part in views.components:
-        chart = curve_chart(problem, part.transect, run.level, y_label=names.latent_name(problem))
-        shown = f", last {part.cycles} cycles" if part.cycles else ""
-        charts.append(replace(chart, title=part.name + shown))
-        if part.size is not None:
-            sizes.append(
-                f'The fitted "{part.name}" spans {number(part.size, 3)} in '
-                f"{names.latent_name(problem)} from trough to peak, over the cycles shown."
-            )
-    if sizes:
-        sizes.append(
-            "That is the size of the season; the kernel's amplitude is only its prior scale."
+def _against_data(problem: Problem, fitted: Vector, observed: Vector) -> tuple[Line, Points]:
+    points = Points(fitted, observed)
+    if problem.likelihood is Likelihood.BERNOULLI:  # Noughts and ones show nothing until averaged.
+        bins = np.array_split(np.argsort(fitted), min(len(fitted), CALIBRATION_BINS))
+        fitted, share = (np.array([v[each].mean() for each in bins]) for v in (fitted, observed))
+        error = np.sqrt(fitted * (1 - fitted) / [len(each) for each in bins])
+        points = Points(
+            fitted, share, "share in bins of equal size, ± 1 standard error", error=error
         )
-    caption = (
-        "The parts add up to the function, less its mean. The data cannot tell which part holds "
-        "a constant offset, so a part's band can be far wider than that of their sum."
-    )
-    if len(problem.encoding.inputs) > 1:
-        caption += " Other inputs are held at their median or commonest value."
-    figure = Figure(tuple(charts), caption, columns=3 if len(charts) in (3, 5, 6, 9) else 2)
-    return Section("Components", (figure, " ".join(sizes)) if sizes else (figure,))
+    ends = np.array([fitted.min(), fitted.max()])
+    return Line(ends, ends, "observed = fitted", "reference", dashed=True), points

@@ -1,17 +1,19 @@
 """Render a page as one HTML file that needs nothing else."""
 
 import base64
+import re
+from dataclasses import replace
 from functools import cache
-from numbers import Number
 
 import jinja2
 
-from gpbayes.records.exhibits import Chart, Figure, Grid, Layer, Page, Places, Surface
+from gpbayes.records.exhibits import Cell, Chart, Figure, Grid, Layer, Page, Places, Surface
 from gpbayes.report.drawing import PAGE_WIDTH, PHONE_WIDTH, svg
 from gpbayes.report.theme import COLOURS
 from gpbayes.report.words import number
 
 SMALL_CHARTS = 4  # From this many to a row, a phone still has room for two.
+_NUMERIC = re.compile(r"(?:[-−+\d.,%±∞†e ]|to |of )*")
 
 
 def render(page: Page) -> str:
@@ -31,6 +33,7 @@ def _template() -> jinja2.Template:
     environment.filters.update(
         kind=lambda exhibit: type(exhibit).__name__.lower(),
         number=number,
+        halved=lambda figure: replace(figure, columns=2),
         pictures=_pictures,
         description=_description,
         legend=_legend,
@@ -61,7 +64,13 @@ def _legend(figure: Figure) -> list[Layer]:
 
 
 def _numeric_columns(grid: Grid) -> set[int]:
-    """The columns that are set to the right: those with a number in them."""
-    if grid.numbers_from is not None:
-        return set(range(grid.numbers_from, len(grid.header)))
-    return {i for row in grid.rows for i, cell in enumerate(row) if isinstance(cell, Number)}
+    """The columns that are set to the right: those that hold numbers, as such or as text."""
+
+    def numeric(cell: object) -> bool:
+        return (
+            bool(_NUMERIC.fullmatch(cell)) if isinstance(cell, str) else not isinstance(cell, Cell)
+        )
+
+    rows = [row for row in grid.rows if len(row) == len(grid.header) > 1]
+    columns = enumerate(zip(*rows, strict=True))
+    return {i for i, cells in columns if all(map(numeric, cells)) and set(cells) - {"", None}}

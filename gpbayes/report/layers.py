@@ -100,7 +100,11 @@ def add(axes: Axes, layer: Layer, chart: Chart, scale: Colorizer | None) -> Arti
         case Surface():
             x, y = positions(layer.x), positions(layer.y)
             axes.grid(False)
-            return axes.pcolormesh(x, y, layer.values, colorizer=scale, rasterized=True)
+            shading: Any = "gouraud" if layer.smooth else "nearest"
+            axes.margins(0)
+            return axes.pcolormesh(
+                x, y, layer.values, shading=shading, colorizer=scale, rasterized=True
+            )
         case Places():
             x, y = positions(layer.x), positions(layer.y)
             kept = distinct_points(x, y)

@@ -73,7 +73,7 @@ def _observations(problem: Problem) -> list[Equation]:
     parts = [] if problem.parameter("noise").value == 0 else ["σ²" if varies else "noise²"]
     parts += [f"{encoding.error}²"] if encoding.error else []
     parts += ["jitter"] if problem.jitter else []
-    lines = [(y, f"~ Normal(f, variance {' + '.join(parts) or 0})", "")]
+    lines = [(y, f"~ Normal(f, {' + '.join(parts) or 0})", "mean and variance")]
     if encoding.noise_basis:
         along = ", ".join(encoding.names[i] for i in encoding.noise_basis.columns)
         bumps = f"{len(problem.noise_coefficients)} Gaussian bumps B"
@@ -167,7 +167,7 @@ def prior_figure(problem: Problem, view: PriorView, level: float) -> Figure:
         names.chart_along(problem, view.along, view.x, *functions, y_label=y_label, title=title)
     ]
     charts += [_correlation(problem, each, level) for each in view.correlations]
-    caption = "Each function has its own draw of the hyperparameters, and has not seen the data."
+    caption = "Each function has its own hyperparameters, spread over their priors."
     if len(problem.encoding.inputs) > 1:
         caption += " Other inputs are held still."
     if any(factor.kind.standardised for term in problem.terms for factor in term.factors):

@@ -3,16 +3,18 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from gpbayes.records.exhibits import Chart, Layer, Tone
 from gpbayes.report.words import number
 from gpbayes.spec.model import Likelihood
-from gpbayes.tables.arrays import Vector
+from gpbayes.tables.arrays import Array, Vector
 from gpbayes.tables.inputs import LabelInput, TimeInput
 from gpbayes.tables.problem import Problem
 
 TONES: tuple[Tone, ...] = ("first", "second", "third", "fourth")
+WIDE_RANGE = 10  # The ratio of the largest value to the smallest.
 _ENGINES = {"closed_form": "closed form", "pymc": "PyMC"}
 
 
@@ -39,6 +41,13 @@ def latent_name(problem: Problem) -> str:
     if problem.likelihood is Likelihood.GAUSSIAN:
         return problem.response.label
     return "log odds" if problem.likelihood is Likelihood.BERNOULLI else "log rate"
+
+
+def spans_decades(problem: Problem, values: Array) -> bool:
+    """Whether values of a function that is modelled by its log are best coloured by their log."""
+    counts = problem.likelihood in (Likelihood.POISSON, Likelihood.NEGATIVE_BINOMIAL)
+    logged = counts or problem.response.transform
+    return bool(logged and np.nanmax(values) > WIDE_RANGE * np.nanmin(values) > 0)
 
 
 def input_name(problem: Problem, position: int) -> str:

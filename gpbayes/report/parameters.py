@@ -85,7 +85,7 @@ def _side_by_side(run: Run, columns: Sequence[Column]) -> Grid:
     if any(optimum.on_boundary for optimum in optima.values()):
         caption += f"{ON_BOUNDARY} ran to a limit of the search: the data do not bound it that way."
     header = ("Parameter", *optima, *posteriors, *interval)
-    return Grid(header, tuple(rows), caption, numbers_from=1)
+    return Grid(header, tuple(rows), caption)
 
 
 def _mean_and_sd(summary: Summary) -> str:
@@ -163,7 +163,7 @@ def sampling_section(run: Run, views: Views) -> Section | None:
     caption = "ESS is the number of independent draws that would be as precise."
     if any(draws and not independent(draws) for _, draws in sampled):
         caption += " For chains, R-hat and ESS are ArviZ's rank-normalised ones."
-    exhibits.append(Grid(tuple(header), tuple(map(tuple, rows)), caption, numbers_from=1))
+    exhibits.append(Grid(tuple(header), tuple(map(tuple, rows)), caption))
     if views.ranks:
         exhibits.append(_ranks(views))
     return Section("Sampling", tuple(exhibits))

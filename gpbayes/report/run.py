@@ -1,27 +1,16 @@
 """The report of one run: the verdict first, then the evidence."""
 
-from gpbayes.records.comparison import Check, Comparison, Level, Status
-from gpbayes.records.exhibits import Callout, Cell, Code, Exhibit, Grid, Mood, Page, Section
+from gpbayes.records.exhibits import Callout, Code, Exhibit, Grid, Page, Section
 from gpbayes.records.run import Run
 from gpbayes.records.views import Views
 from gpbayes.report import names
-from gpbayes.report.fit import components_section, fit_section
+from gpbayes.report.checks import MOODS, check_sections
+from gpbayes.report.components import components_section
+from gpbayes.report.fit import fit_section
 from gpbayes.report.model import model_section
 from gpbayes.report.parameters import parameters_section, sampling_section
 from gpbayes.report.words import counted
 
-MOODS: dict[Status, Mood] = {
-    Status.PASS: "good",
-    Status.FAIL: "bad",
-    Status.INCONCLUSIVE: "doubtful",
-}
-_LEVELS = {
-    Level.IDENTITY: "Identity: equal numbers at equal hyperparameters, to rounding error",
-    Level.OPTIMUM: "Optimum: the same mode under the same priors",
-    Level.POSTERIOR: "Posterior: the same hyperparameters, to Monte Carlo error",
-    Level.PREDICTION: "Prediction: the same predictive distribution, to Monte Carlo error",
-    Level.SAMPLING: "Sampling: the optimisers and samplers converged",
-}
 _METHODS = {
     "bayes": "averaged over the posterior of the hyperparameters",
     "map": "at the MAP estimate of the hyperparameters",
@@ -39,7 +28,7 @@ def run_page(run: Run, views: Views) -> Page:
         parameters_section(run, views),
         components_section(run, views),
         *(run.assessment.sections if run.assessment else ()),
-        comparison and _checks(comparison),
+        *(check_sections(comparison) if comparison else ()),
         sampling_section(run, views),
         _provenance(run),
     )
@@ -53,7 +42,7 @@ def run_page(run: Run, views: Views) -> Page:
         tuple(section for section in sections if section),
         badge=comparison.verdict.value if comparison else "",
         subtitle=f"A Gaussian process for {problem.response.name}{against}, fitted to "
-        f"{counted(len(problem), 'row')} of {run.provenance.data_name}.",
+        f"{counted(len(problem), 'row')}.",
     )
 
 
@@ -68,48 +57,14 @@ def _unchecked(run: Run) -> str:
 def _findings(run: Run) -> Section | None:
     if not (run.assessment and run.assessment.findings):
         return None
-    boxes = tuple(
-        Callout(
-            names.opening(finding.name.replace("_", " ")),
-            (
-                finding.message,
-                finding.figure,
-                finding.remedy,
-                *([Code(finding.paste)] if finding.paste else []),
-            ),
+    boxes = []
+    for finding in run.assessment.findings:
+        title = names.opening(finding.name.replace("_", " "))
+        paste = [Code(finding.paste)] if finding.paste else []
+        boxes.append(
+            Callout(title, (finding.message, finding.remedy, *paste), figure=finding.figure)
         )
-        for finding in run.assessment.findings
-    )
-    return Section("Findings about the model", boxes)
-
-
-def _checks(comparison: Comparison) -> Section:
-    rows: list[tuple[Cell | str | float | None, ...]] = []
-    for level in Level:
-        checks = [check for check in comparison.checks if check.level is level]
-        if checks or level in comparison.levels:
-            rows.append((_LEVELS[level],))
-            rows += map(_check, checks)
-        if not checks and level in comparison.levels:
-            rows.append(
-                ("", Cell("not run", "doubtful"), "", "", "The comparison stopped earlier.")
-            )
-    passed = sum(check.status is Status.PASS for check in comparison.checks)
-    return Section(
-        "Checks",
-        (
-            f"{passed} of {counted(len(comparison.checks), 'check')} passed, on "
-            f"{counted(comparison.rows_checked, 'row')}.",
-            Grid(("Check", "Result", "Value", "Limit", "Detail"), tuple(rows)),
-        ),
-    )
-
-
-def _check(check: Check) -> tuple[Cell | str | float | None, ...]:
-    engine, colon, rest = check.name.partition(": ")
-    name = f"{names.engine_name(engine)}{colon}{rest}".replace("_", " ")
-    status = Cell(check.status.value, MOODS[check.status])
-    return name, status, check.value, check.limit, check.message
+    return Section("Findings about the model", tuple(boxes))
 
 
 def _provenance(run: Run) -> Section:

@@ -6,12 +6,9 @@ from gpbayes.records.exhibits import Chart, Figure, Places, Surface
 from gpbayes.records.views import Scene, Sites
 from gpbayes.report import names
 from gpbayes.report.curves import curve_chart
-from gpbayes.spec.model import Likelihood
-from gpbayes.tables.arrays import Array
 from gpbayes.tables.problem import Problem
 
 FEWEST_HEAT_SITES = 4  # Fewer are better seen as curves.
-WIDE_RANGE = 20  # A ratio of largest to smallest rate beyond which colours follow its logarithm.
 
 
 def panels_figure(problem: Problem, scene: Scene, level: float) -> Figure:
@@ -39,7 +36,11 @@ def sites_figures(problem: Problem, sites: Sites) -> list[Figure]:
     if sites.count >= FEWEST_HEAT_SITES and np.isfinite(sites.fitted).mean() > 0.5:
         times, rows = names.decoded(problem, sites.time, sites.times), np.arange(len(sites.shown))
         chart = Chart(
-            (Surface(times, rows, sites.fitted, what, log=_wide(problem, sites.fitted)),),
+            (
+                Surface(
+                    times, rows, sites.fitted, what, log=names.spans_decades(problem, sites.fitted)
+                ),
+            ),
             names.input_name(problem, sites.time),
             y_names=tuple(names.site_name(problem, row, sites.time) for row in sites.shown),
             height=float(np.clip(0.3 + len(rows) / 20, 0.7, 1.4)),
@@ -54,7 +55,7 @@ def sites_figures(problem: Problem, sites: Sites) -> list[Figure]:
         if (first, second) in problem.encoding.spheres and np.ptp(x % 360) < np.ptp(x) - 1:
             x = x % 360  # The sites lie across the date line.
         chart = Chart(
-            (Places(x, y, sites.levels, what, log=_wide(problem, sites.levels)),),
+            (Places(x, y, sites.levels, what, log=names.spans_decades(problem, sites.levels)),),
             names.input_name(problem, first),
             names.input_name(problem, second),
             equal=bool(np.ptp(y) / 3 < np.ptp(x) < 3 * np.ptp(y)),
@@ -65,8 +66,3 @@ def sites_figures(problem: Problem, sites: Sites) -> list[Figure]:
         )
         figures.append(Figure((chart,), caption, columns=2))
     return figures
-
-
-def _wide(problem: Problem, values: Array) -> bool:
-    counts = problem.likelihood in (Likelihood.POISSON, Likelihood.NEGATIVE_BINOMIAL)
-    return bool(counts and np.nanmax(values) > WIDE_RANGE * np.nanmin(values) > 0)

@@ -8,18 +8,16 @@ from gpbayes.api.views import parameters
 from gpbayes.api.views.components import components
 from gpbayes.api.views.curves import Fitted
 from gpbayes.api.views.priors import prior_range, prior_view
-from gpbayes.api.views.scene import scene
+from gpbayes.api.views.scene import at_rows, scene
 from gpbayes.closed_form import ClosedFormEngine
-from gpbayes.records.comparison import EngineFit
+from gpbayes.records.comparison import Restrictions
 from gpbayes.records.engine import Draws, Engine
 from gpbayes.records.run import Run
-from gpbayes.records.views import Views
-from gpbayes.tables.problem import Problem
+from gpbayes.records.views import Aside, Views
 
 # Each draw costs a factorisation, and a curve's Monte Carlo error is soon thinner than its line.
 FEWEST_DRAWS, MOST_DRAWS = 6, 96
 BUDGET = 0.06  # In the nominal seconds of a likelihood; a prediction takes several times as long.
-COMPONENT_SHARE = 2  # A component gets half as many, since there are several.
 
 
 def look(run: Run, closed_form: ClosedFormEngine, others: Mapping[str, Engine]) -> Views:
@@ -34,21 +32,28 @@ def look(run: Run, closed_form: ClosedFormEngine, others: Mapping[str, Engine]) 
     others
         The engines that it was compared with, by name. Those that cannot predict are not drawn.
     """
-    problem = run.problem
-    count = _draws_for(closed_form)
+    problem, count = run.problem, _draws_for(closed_form)
     named = problem.named(np.median(run.draws.flat, axis=0))
-    alone: Fitted = {"closed_form": (closed_form, run.draws.thin(count))}
+    # Each component is a query of its own, so each gets fewer draws.
+    fewer = {"closed_form": (closed_form, run.draws.thin(max(FEWEST_DRAWS, count // 2)))}
+    main: dict[str, tuple[Engine, Draws]] = {"closed_form": (closed_form, run.draws.thin(count))}
+    asides = []
+    for name, engine in others.items():
+        if pair := _pair(run, closed_form, name, engine):
+            limits = _restrictions(engine)
+            one_point = len(pair[name][1].flat) == 1 and not limits.averaged and bool(problem.free)
+            if limits.rows is not None:
+                asides.append(Aside(at_rows(run, limits.rows, pair), one_point))
+            elif one_point or pair["closed_form"][0] is not closed_form:
+                rows_checked = getattr(engine, "problem", problem)
+                asides.append(Aside(scene(run, rows_checked, pair, named, aside=True), one_point))
+            else:
+                main |= pair
     columns = parameters.columns(run)
-    if any(column.subset for column in columns):
-        both, subset = alone, _subset(run, others)
-    else:
-        both, subset = _fitted({"closed_form": closed_form, **others}, run.fits, count), None
-    fewer = run.draws.thin(max(FEWEST_DRAWS, count // COMPONENT_SHARE))
     return Views(
-        scene=scene(run, problem, both if len(both) > 1 else alone, named),
-        draws=min(count, len(run.draws.flat)),
-        subset=scene(run, *subset, named) if subset else None,
-        components=components(run, {"closed_form": (closed_form, fewer)}, named),
+        scene=scene(run, problem, main, named),
+        asides=tuple(asides),
+        components=components(run, fewer, named),
         columns=columns,
         prior_ranges={p.name: prior_range(p, run.level) for p in problem.free},
         marginals=parameters.marginals(problem, columns),
@@ -62,23 +67,26 @@ def _draws_for(engine: ClosedFormEngine) -> int:
     return int(np.clip(BUDGET / engine.cost, FEWEST_DRAWS, MOST_DRAWS))
 
 
-def _fitted(engines: Mapping[str, Engine], fits: Mapping[str, EngineFit], count: int) -> Fitted:
-    """The engines that can predict, each with as many draws, or its mode if it has none."""
-    fitted = {}
-    for name, engine in engines.items():
-        fit = fits.get(name)
-        if fit and hasattr(engine, "predict") and (best := fit.draws or fit.map):
-            draws = best.thin(count) if isinstance(best, Draws) else Draws.point(best.values)
-            fitted[name] = engine, draws
-    return fitted
+def _restrictions(engine: Engine) -> Restrictions:
+    return getattr(engine, "restrictions", None) or Restrictions()
 
 
-def _subset(run: Run, others: Mapping[str, Engine]) -> tuple[Problem, Fitted] | None:
-    """The rows that were checked, and both engines on them."""
-    problems = [engine.problem for engine in others.values() if hasattr(engine, "problem")]
-    if not (problems and run.comparison):
+def _pair(run: Run, closed_form: ClosedFormEngine, name: str, engine: Engine) -> Fitted | None:
+    """The closed form and another engine on equal terms: the same rows, and as many draws.
+
+    An engine without draws of its own is shown at one point, and the closed form at the same.
+    """
+    if not (run.comparison and callable(getattr(engine, "predict", None))):
         return None
-    reference = ClosedFormEngine(problems[0], jobs=1)
-    engines = {"closed_form": reference, **others}
-    fitted = _fitted(engines, run.comparison.fits, _draws_for(reference))
-    return (problems[0], fitted) if len(fitted) > 1 else None
+    if run.comparison.rows_checked < len(run.problem):
+        if not hasattr(engine, "problem"):
+            return None
+        closed_form = ClosedFormEngine(engine.problem, jobs=1)
+    fits, limits, count = run.comparison.fits, _restrictions(engine), _draws_for(closed_form)
+    ours = fits["closed_form"].draws or run.draws
+    theirs = ours if limits.averaged else fits[name].draws
+    if theirs is None or limits.values is not None:
+        mode = fits[name].map or run.fits["closed_form"].map
+        assert mode is not None
+        ours = theirs = Draws.point(mode.values if limits.values is None else limits.values)
+    return {"closed_form": (closed_form, ours.thin(count)), name: (engine, theirs.thin(count))}

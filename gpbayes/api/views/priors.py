@@ -45,14 +45,20 @@ def prior_view(
         return None
     rng, prior = np.random.default_rng(seed), JointPrior(problem.free)
     problem = replace(problem, terms=_without_lines(problem.terms))
-    # Each parameter takes evenly spaced quantiles in an order of its own, so the bands are smooth.
-    shares = (np.arange(CORRELATION_DRAWS)[:, None] + 0.5) / CORRELATION_DRAWS
-    values = problem.ordered(rng.permuted(prior.quantiles(shares), axis=0))
+
+    def spread_over_prior(count: int) -> Matrix:
+        """A Latin hypercube, so that even a few values are typical of the prior."""
+        shares = (np.arange(count)[:, None] + 0.5) / count
+        return problem.ordered(rng.permuted(prior.quantiles(shares), axis=0))
+
+    values = spread_over_prior(CORRELATION_DRAWS)
     fitted = posterior.thin(CORRELATION_DRAWS).flat if posterior and problem.free else None
     centre = problem.named(np.median(values if fitted is None else fitted, axis=0))
     directions = _directions(problem, centre)
     along = inputs_of(problem.encoding, directions[0][1])[0] if directions else 0
-    x, functions = _functions(problem, along, [problem.named(v) for v in values[:FUNCTIONS]], rng)
+    x, functions = _functions(
+        problem, along, list(map(problem.named, spread_over_prior(FUNCTIONS))), rng
+    )
     correlations = tuple(
         _correlation(problem, name, columns, centre, values, fitted, level)
         for name, columns in directions[:MOST_CORRELATIONS]

@@ -12,11 +12,12 @@ from gpbayes.records.run import Run
 from gpbayes.records.views import Curve, Marks, Sample, Scene, Sheet, Transect, View
 from gpbayes.spec.model import Likelihood
 from gpbayes.tables.arrays import Indices, Matrix, Vector
+from gpbayes.tables.encoding import Rows
 from gpbayes.tables.problem import Problem
 from gpbayes.tables.reading import read_table
 
 SAMPLE_ROWS = 400
-SHEET_POINTS = 1_600
+SHEET_SIDE = 36
 SHEET_MARGIN = 0.03  # Of the range, so that markers on the edge are whole.
 SLICE_POINTS = 40
 MOST_SLICES = 12
@@ -26,9 +27,15 @@ HISTORY = 1.0  # A forecast is shown after this many times its length of the pas
 SHORTEST_HISTORY = 0.1  # and at least this share of the series.
 
 
-def scene(run: Run, problem: Problem, fitted: Fitted, named: Named) -> Scene:
-    """Show the fit of `problem`, which is the run's own or some of its rows."""
-    whole, inputs = problem is run.problem, problem.encoding.inputs
+def at_rows(run: Run, rows: Rows, fitted: Fitted) -> Scene:
+    """Show some engines at the only rows that one of them knows."""
+    sample = Sample(rows=rows)
+    return Scene(sample=sample, errors=answer([sample], fitted, run.problem.response, run.level))
+
+
+def scene(run: Run, problem: Problem, fitted: Fitted, named: Named, aside: bool = False) -> Scene:
+    """Show the fit of `problem`. An aside leaves out the run's own predictions and forecast."""
+    whole, inputs = not aside, problem.encoding.inputs
     continuous = problem.encoding.continuous
     chosen = grids.evenly(len(problem), SAMPLE_ROWS)
     sample = Sample(rows=problem.rows.take(chosen), observed=grids.observed(problem)[chosen])
@@ -41,7 +48,7 @@ def scene(run: Run, problem: Problem, fitted: Fitted, named: Named) -> Scene:
         shown = Scene(panels=panels(panel, times))
         if whole:
             x, stored = _stored(run)
-            shown = replace(shown, sites=all_sites(panel, x, stored.centre))
+            shown = replace(shown, sites=all_sites(panel, x, stored.centre, *fitted["closed_form"]))
     elif len(continuous) == 2 and np.ptp(problem.rows.x[:, list(continuous)], axis=0).all():
         shown = Scene(sheet=_sheet(problem))
     else:
@@ -50,7 +57,7 @@ def scene(run: Run, problem: Problem, fitted: Fitted, named: Named) -> Scene:
         shown = replace(shown, sample=sample)
     views = [shown.series, shown.detail, shown.forecast, shown.sheet, shown.sample]
     asked: list[View] = [v for v in (*views, *shown.slices, *shown.panels) if v and not v.curves]
-    answer(asked, fitted, problem.response, run.level)
+    shown = replace(shown, errors=answer(asked, fitted, problem.response, run.level))
     if problem.likelihood is not Likelihood.GAUSSIAN:
         return shown
     slices = tuple(_with_residuals(view, sample, problem, chosen) for view in shown.slices)
@@ -107,10 +114,9 @@ def _sheet(problem: Problem) -> Sheet:
     first, second = problem.encoding.continuous
     places = problem.rows.x[:, [first, second]]
     margin = SHEET_MARGIN * np.ptp(places, axis=0)
-    side = round(SHEET_POINTS**0.5)
-    x, y = np.linspace(places.min(axis=0) - margin, places.max(axis=0) + margin, side).T
-    inputs = grids.varied(grids.typical(problem), first, np.tile(x, side))
-    inputs[:, second] = y.repeat(side)
+    x, y = np.linspace(places.min(axis=0) - margin, places.max(axis=0) + margin, SHEET_SIDE).T
+    inputs = grids.varied(grids.typical(problem), first, np.tile(x, SHEET_SIDE))
+    inputs[:, second] = y.repeat(SHEET_SIDE)
     return Sheet(
         rows=problem.encoding.rows(inputs),
         inputs=(first, second),

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gpbayes.api.views import grids
+from gpbayes.records.engine import Draws, Engine, Query
 from gpbayes.records.views import Sites, Transect
 from gpbayes.tables.arrays import Matrix, Vector
 from gpbayes.tables.inputs import TimeInput
@@ -14,6 +15,7 @@ from gpbayes.tables.problem import Problem
 
 FEWEST_TIMES = 5  # For the average site; with fewer, the table is a scatter and no set of series.
 MOST_PANELS = 12
+FILLING_DRAWS = 4  # A colour cannot show more precision than that.
 MOST_HEAT_SITES = 250  # One for each row of pixels.
 
 
@@ -47,8 +49,8 @@ def panels(panel: Panel, values: Vector) -> tuple[Transect, ...]:
     return tuple(views)
 
 
-def all_sites(panel: Panel, x: Matrix, mean: Vector) -> Sites:
-    """Arrange predictions at the rows `x` by site and time."""
+def all_sites(panel: Panel, x: Matrix, mean: Vector, engine: Engine, draws: Draws) -> Sites:
+    """Arrange predictions at the rows `x` by site and time, and predict cells that they lack."""
     encoding, first = panel.problem.encoding, panel.problem.rows.x[panel.first_rows]
     others = [i for i in range(len(encoding.inputs)) if i != panel.time]
     known = pd.MultiIndex.from_arrays(first[:, others].T)
@@ -62,6 +64,12 @@ def all_sites(panel: Panel, x: Matrix, mean: Vector) -> Sites:
     kept = (row >= 0) & (column >= 0)
     fitted = np.full((len(shown), len(times)), np.nan)
     fitted[row[kept], column[kept]] = mean[kept]
+    row, column = np.nonzero(np.isnan(fitted))
+    if 0 < len(row) < fitted.size / 2:  # With more, the sites do not share their times.
+        cells = first[shown[row]]
+        cells[:, panel.time] = times[column]
+        function = engine.predict(draws.thin(FILLING_DRAWS), Query(encoding.rows(cells))).function
+        fitted[row, column] = panel.problem.response.moments(function.mean, function.variance)[0]
     coordinates = tuple(i for i in others if i in encoding.continuous)
     places = first[:, list(coordinates)]
     return Sites(len(known), panel.time, times, first[shown], fitted, coordinates, places, levels)

@@ -1,0 +1,70 @@
+"""The checks: a line for each level, any that did not pass, and then all of them."""
+
+from collections.abc import Sequence
+
+from gpbayes.records.comparison import Check, Comparison, Level, Status
+from gpbayes.records.exhibits import Cell, Exhibit, Grid, Mood, Section
+from gpbayes.report import names
+from gpbayes.report.words import counted, number
+
+type Row = tuple[Cell | str | float | None, ...]
+
+MOODS: dict[Status, Mood] = {
+    Status.PASS: "good",
+    Status.FAIL: "bad",
+    Status.INCONCLUSIVE: "doubtful",
+}
+_QUESTIONS = {
+    Level.IDENTITY: "Are the numbers equal at equal hyperparameters, to rounding error?",
+    Level.OPTIMUM: "Do the engines find the same mode under the same priors?",
+    Level.POSTERIOR: "Are the hyperparameters' posteriors the same, to Monte Carlo error?",
+    Level.PREDICTION: "Are the predictions the same, to Monte Carlo error?",
+    Level.SAMPLING: "Did the optimisers and samplers converge?",
+}
+_UNITS = (
+    "A value passes if it is at most its limit; an effective sample size must be at least its "
+    "limit. At the posterior and prediction levels, differences are counted in Monte Carlo "
+    "errors, with a limit that allows for the number of tests, and the evidence is the largest "
+    "that a difference of means could be, in posterior sds."
+)
+
+
+def check_sections(comparison: Comparison) -> tuple[Section, Section]:
+    """The summary of a comparison, and its full table."""
+    checks = comparison.checks
+    levels = [lv for lv in Level if lv in comparison.levels or any(c.level is lv for c in checks)]
+    rows = tuple(_level(level, [c for c in checks if c.level is level]) for level in levels)
+    caption = f"On {counted(comparison.rows_checked, 'row')}."
+    exhibits: list[Exhibit] = [Grid(("Level", "Result", "Passed", "Question"), rows, caption)]
+    if troubled := [check for check in checks if check.status is not Status.PASS]:
+        exhibits += ["These did not pass:", _table(troubled)]
+    every = Section("Every check, with its value and limit", (_table(checks),), folded=True)
+    return Section("Checks", tuple(exhibits)), every
+
+
+def _level(level: Level, checks: Sequence[Check]) -> Row:
+    statuses = [check.status for check in checks]
+    worst = next(
+        (s for s in (Status.FAIL, Status.INCONCLUSIVE, Status.PASS) if s in statuses), None
+    )
+    result = Cell(worst.value, MOODS[worst]) if worst else Cell("not run")
+    passed = f"{statuses.count(Status.PASS)} of {len(checks)}" if checks else ""
+    return names.opening(level.value), result, passed, _QUESTIONS[level]
+
+
+def _table(checks: Sequence[Check]) -> Grid:
+    rows: list[Row] = []
+    for level in Level:
+        if own := [check for check in checks if check.level is level]:
+            rows += [(names.opening(level.value),), *map(_check, own)]
+    return Grid(("Check", "Result", "Value", "Limit", "Detail"), tuple(rows), _UNITS)
+
+
+def _check(check: Check) -> Row:
+    subject, colon, what = check.name.rpartition(": ")
+    name = f"{names.engine_name(subject)}{colon}{what.replace('_', ' ')}"
+    # R-hat is close to its limit, and needs its digits; a rounding error does not.
+    value, limit = (
+        number(v, 4 if 0.9 < v < 1.1 else 3 if v > 0.01 else 2) for v in (check.value, check.limit)
+    )
+    return name, Cell(check.status.value, MOODS[check.status]), value, limit, check.message

@@ -1,0 +1,39 @@
+"""Each additive part of the fitted function."""
+
+from dataclasses import replace
+
+from gpbayes.records.exhibits import Figure, Section
+from gpbayes.records.run import Run
+from gpbayes.records.views import Views
+from gpbayes.report import names
+from gpbayes.report.curves import curve_chart
+from gpbayes.report.words import number
+
+
+def components_section(run: Run, views: Views) -> Section | None:
+    """Each additive part with its band, and the fitted size of any season."""
+    if not views.components:
+        return None
+    problem, charts, sizes = run.problem, [], []
+    plain = replace(problem, response=replace(problem.response, transform=None))
+    for part in views.components:
+        chart = curve_chart(plain, part.transect, run.level, y_label=names.latent_name(problem))
+        shown = f", last {part.cycles} cycles" if part.cycles else ""
+        charts.append(replace(chart, title=part.name + shown))
+        if part.size is not None:
+            sizes.append(
+                f'The fitted "{part.name}" spans {number(part.size, 3)} in '
+                f"{names.latent_name(problem)} from trough to peak, over the cycles shown."
+            )
+    if sizes:
+        sizes.append(
+            "That is the size of the season; the kernel's amplitude is only its prior scale."
+        )
+    caption = (
+        "The parts add up to the function, less its mean. The data cannot tell which part holds "
+        "a constant offset, so a part's band can be far wider than that of their sum."
+    )
+    if len(problem.encoding.inputs) > 1:
+        caption += " Other inputs are held at their median or commonest value."
+    figure = Figure(tuple(charts), caption, columns=3 if len(charts) in (3, 5, 6, 9) else 2)
+    return Section("Components", (figure, " ".join(sizes)) if sizes else (figure,))
