@@ -1,0 +1,229 @@
+"""Hold somebody else's fit to the closed form."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from types import SimpleNamespace
+from typing import Any, Unpack
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from gpbayes.agreement import compare
+from gpbayes.api.audit_exhibits import missed_optimum, table_section
+from gpbayes.api.audit_verdict import explained, fine_enough, variance_hints
+from gpbayes.api.check import CrossCheck, conclude
+from gpbayes.api.options import Options, Running, Subject, as_study
+from gpbayes.api.prepare import Prepared, prepare
+from gpbayes.api.results import CheckResult
+from gpbayes.api.runs import closed_form
+from gpbayes.closed_form import ClosedFormEngine
+from gpbayes.external.allowance import Allowance
+from gpbayes.external.custom import adapt
+from gpbayes.external.draws import GivenDraws
+from gpbayes.external.predictions import MEAN, GivenPredictions
+from gpbayes.external.renames import Renames
+from gpbayes.external.scikit_learn import Regressor, recognises
+from gpbayes.records.assessment import Assessment, Finding
+from gpbayes.records.comparison import Comparison, Restrictions
+from gpbayes.records.engine import Draws, Query
+from gpbayes.records.exhibits import Section
+from gpbayes.records.run import draws_to_predict_over
+from gpbayes.spec.errors import InputError, listed
+from gpbayes.spec.kernels import Kind
+from gpbayes.spec.study import Data, Study
+from gpbayes.tables.reading import read_table
+
+OUTSIDE = "outside"  # The name of files of draws and predictions, in messages and result.json.
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What is audited; see `audit`."""
+
+    draws: Any = None
+    rename: Renames = ()
+    predictions: Data | None = None
+    engine: object = None
+
+    def __post_init__(self) -> None:
+        if self.rename and self.draws is None:
+            raise InputError("--rename names the columns of --draws, and none are given.")
+        if self.engine is not None and (self.draws is not None or self.predictions is not None):
+            raise InputError("Audit an engine on its own, without draws or predictions.")
+
+    def __bool__(self) -> bool:
+        return any(each is not None for each in (self.draws, self.predictions, self.engine))
+
+
+def audit(
+    model: Subject | Any,
+    data: Data | None = None,
+    *,
+    draws: Any = None,
+    rename: Renames = (),
+    predictions: Data | None = None,
+    engine: object = None,
+    seed: int = 0,
+    jobs: int | None = None,
+    **options: Unpack[Options],
+) -> CheckResult:
+    """Check a fit that was made elsewhere against the closed form.
+
+    Parameters
+    ----------
+    model
+        A `Model` or the path of a model file. Or a fitted scikit-learn `GaussianProcessRegressor`,
+        which needs nothing else.
+    data
+        A DataFrame, or the path of a table. A model file names its own.
+    draws
+        Draws of the hyperparameters: the path of an ArviZ netCDF file, a CmdStan CSV file or a
+        plain table; a DataTree; a DataFrame; (chain, draw) arrays by name; or a list of those.
+    rename
+        Their names for the parameters: ``{"rho": "lengthscale", "sigma": "noise**2"}``.
+    predictions
+        A table of inputs with `mean`, and optionally `sd` and `obs_sd`, made at the model's fixed
+        hyperparameters or averaged over `draws`.
+    engine
+        An object with any of the methods in `gpbayes.external.custom`, or a class or function that
+        builds one from the `Problem`.
+    seed, jobs, **options
+        As for `fit`.
+
+    Returns
+    -------
+    CheckResult
+        As from `check`. What is given decides the levels that are compared.
+    """
+    evidence, running = Evidence(draws, rename, predictions, engine), Running(seed, jobs)
+    if not recognises(model):
+        return audit_study(as_study(model, data, options), running, evidence)
+    if evidence or data is not None:
+        raise InputError("A fitted regressor brings its own model and data. Pass it alone.")
+    return _audit_regressor(Regressor(model), running, options)
+
+
+def audit_study(study: Study, running: Running, evidence: Evidence) -> CheckResult:
+    """`audit`, for callers that already hold a study."""
+    if not evidence:
+        raise InputError("There is nothing to audit. Give --draws, --predictions or both.")
+    running.progress("Reading the data")
+    prepared = prepare(study)
+    with threadpool_limits(1):
+        if evidence.engine is None:
+            return _audit_files(prepared, running, evidence)
+        if recognises(evidence.engine):
+            raise InputError("A fitted regressor brings its own model and data: audit(regressor).")
+        engine = closed_form(prepared, running)
+        other = adapt(evidence.engine, engine.problem)
+        return _conclude(prepared, running, engine, _compare(prepared, running, engine, other))
+
+
+def _audit_files(prepared: Prepared, running: Running, evidence: Evidence) -> CheckResult:
+    draws, table = _read(prepared, evidence)
+    running.progress("Optimising")
+    engine = closed_form(prepared, running)
+    problem = engine.problem
+    other = SimpleNamespace(name=OUTSIDE, restrictions=Restrictions(fixed_draws=True))
+    sampled = draws is not None and not draws.is_point
+    if draws and sampled:
+        other.sample, other.remedy = draws.sample, draws.remedy
+    if table is None:
+        comparison = _compare(prepared, running, engine, other)
+        hints = variance_hints(problem, draws, comparison, running)
+        return _conclude(prepared, running, engine, explained(comparison, prepared, hints, sampled))
+
+    stated = draws.draws if draws else Draws.point(np.empty(0))
+    typical = np.median(problem.ordered(stated.flat), axis=0)
+    rebuild = partial(ClosedFormEngine, solver=prepared.study.solver, jobs=running.cores)
+    allowance = Allowance.of(table, problem, typical, rebuild)
+    other.predict = table.predict
+    other.restrictions = Restrictions(
+        table.lacks,
+        fixed_draws=sampled,
+        values=None if sampled else typical,
+        rows=table.rows,
+        mean_rounding=allowance.mean,
+        sd_rounding=allowance.sd,
+        averaged=sampled,
+    )
+    comparison = fine_enough(_compare(prepared, running, engine, other), allowance)
+    expected = engine.predict(stated.thin(draws_to_predict_over(len(problem))), Query(table.rows))
+    hints = [*variance_hints(problem, draws, comparison, running), *table.hints(problem, expected)]
+    comparison = explained(comparison, prepared, hints, sampled)
+    section = table_section(problem, table, expected)
+    return _conclude(prepared, running, engine, comparison, sections=[section])
+
+
+def _read(
+    prepared: Prepared, evidence: Evidence
+) -> tuple[GivenDraws | None, GivenPredictions | None]:
+    problem, reading = prepared.problem, prepared.study.reading.for_other_files()
+    draws = None
+    if evidence.draws is not None:
+        draws = GivenDraws.read(problem, evidence.draws, evidence.rename, reading)
+    if evidence.predictions is None:
+        if draws and draws.is_point:
+            raise InputError(
+                "One draw is too few to compare posteriors. It can only state the "
+                "hyperparameters of --predictions."
+            )
+        return draws, None
+    if problem.free and not draws:
+        raise InputError(
+            f"Predictions are audited at stated hyperparameters, and the model leaves open "
+            f"{listed(problem.names)}. Give each its value, as in --kernel "
+            "'rbf(lengthscale=2, amplitude=1.5)' --noise 0.3, or give the --draws that the "
+            "predictions average over."
+        )
+    table = read_table(evidence.predictions, reading, (*problem.encoding.names, MEAN))
+    return draws, GivenPredictions.read(problem, table)
+
+
+def _audit_regressor(regressor: Regressor, running: Running, options: Options) -> CheckResult:
+    titled: Options = {"title": "A scikit-learn fit", **options}
+    prepared = prepare(as_study(regressor.model(), regressor.table, titled))
+    prepared = replace(prepared, problem=regressor.exact(prepared.problem))
+    with threadpool_limits(1):
+        engine = ClosedFormEngine(prepared.problem, prepared.study.solver, running.cores)
+        comparison = _compare(prepared, running, engine, regressor)
+        findings = missed_optimum(regressor, engine.problem, running)
+    result = _conclude(prepared, running, engine, comparison, findings)
+    if any(f.kind is Kind.LINEAR for term in engine.problem.terms for f in term.factors):
+        note = "As in DotProduct, linear() here acts on inputs that are not centred."
+        result.run = replace(result.run, notes=(*result.run.notes, note))
+    return result
+
+
+def _compare(
+    prepared: Prepared, running: Running, engine: ClosedFormEngine, other: object
+) -> Comparison:
+    return compare(
+        engine.problem,
+        engine,
+        other,
+        seed=running.seed,
+        asked=prepared.asked,
+        rebuild=ClosedFormEngine,
+        progress=running.progress,
+    )
+
+
+def _conclude(
+    prepared: Prepared,
+    running: Running,
+    engine: ClosedFormEngine,
+    comparison: Comparison,
+    findings: Sequence[Finding] = (),
+    sections: Sequence[Section] = (),
+) -> CheckResult:
+    # The report gets the other's name alone, so that drawing it never runs somebody else's code.
+    other: Any = SimpleNamespace(name=list(comparison.fits)[-1])
+    result = conclude(prepared, running, CrossCheck(engine, other, comparison))
+    found = result.run.assessment or Assessment()
+    assessment = replace(
+        found, findings=(*findings, *found.findings), sections=(*sections, *found.sections)
+    )
+    result.run = replace(result.run, assessment=assessment)
+    return result

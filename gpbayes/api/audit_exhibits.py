@@ -1,0 +1,75 @@
+"""What the report of an audit shows besides that of a check."""
+
+import numpy as np
+
+from gpbayes.api.options import Running
+from gpbayes.closed_form import ClosedFormEngine
+from gpbayes.external.predictions import SD, GivenPredictions, columns_of
+from gpbayes.external.scikit_learn import Regressor
+from gpbayes.records.assessment import Finding
+from gpbayes.records.engine import Prediction
+from gpbayes.records.exhibits import Chart, Figure, Line, Points, Rule, Section
+from gpbayes.spec.errors import InputError
+from gpbayes.tables.bind import bind
+from gpbayes.tables.problem import Problem
+
+MISSED_HEIGHT = 0.5  # How far a log likelihood falls one standard error from its top.
+PROFILE_POINTS = 21
+
+
+def table_section(problem: Problem, given: GivenPredictions, expected: Prediction) -> Section:
+    """Each column of a table of predictions, less the closed form's."""
+    ours, inputs = columns_of(expected), problem.encoding.inputs
+    if len(inputs) == 1 and problem.encoding.continuous:
+        x, label = inputs[0].decode(given.rows.x[:, 0]), inputs[0].name
+    else:
+        x, label = np.arange(1, len(given.rows) + 1), "row"
+    sd = np.where(ours[SD] > 0, ours[SD], np.nan)
+    charts = tuple(
+        Chart((Rule(y=0), Points(x, (theirs - ours[name]) / sd)), label, "difference in sds", name)
+        for name, theirs in given.columns.items()
+    )
+    caption = (
+        "The given values less the closed form's at the same hyperparameters, in units of the "
+        "function's predictive sd."
+    )
+    return Section("The given predictions", (Figure(charts, caption, columns=len(charts)),))
+
+
+def missed_optimum(regressor: Regressor, fitted: Problem, running: Running) -> list[Finding]:
+    """A finding, if the regressor's own kernel can reach a clearly higher likelihood."""
+    if not regressor.optimised:
+        return []
+    try:
+        problem = regressor.exact(bind(regressor.model(free=True), regressor.table))
+    except InputError:  # With a constant y or input, the search has no scale to start from.
+        return []
+    if not problem.free:
+        return []
+    engine = ClosedFormEngine(problem, jobs=running.cores)
+    named = problem.named(engine.maximum_likelihood(running.seed).values)
+    named["noise"] = max(named["noise"], regressor.least_noise)
+    theirs, best = problem.vector(fitted.named(np.empty(0))), problem.vector(named)
+    heights = engine.log_likelihoods(np.geomspace(theirs, best, PROFILE_POINTS))
+    if not heights[-1] - heights[0] > MISSED_HEIGHT:
+        return []
+    moves = ", ".join(
+        f"{name} = {new:.4g} (it has {old:.4g})"
+        for name, new, old in zip(problem.names, best, theirs, strict=True)
+    )
+    way = np.linspace(0, 1, PROFILE_POINTS)
+    layers = (
+        Line(way, np.where(np.isfinite(heights), heights, np.nan)),
+        Points(way[:1], heights[:1], regressor.name, "alert"),
+        Points(way[-1:], heights[-1:], "the highest found", "first"),
+    )
+    chart = Chart(layers, "share of the way, on the log scale", "log marginal likelihood")
+    return [
+        Finding(
+            "missed_optimum",
+            f"scikit-learn did not find the maximum likelihood. Its log marginal likelihood is "
+            f"{heights[0]:.2f}, and the same kernel reaches {heights[-1]:.2f} with {moves}.",
+            "Raise n_restarts_optimizer, set normalize_y=True or widen the kernel's bounds.",
+            Figure((chart,), "The likelihood between scikit-learn's fit and the better one."),
+        )
+    ]

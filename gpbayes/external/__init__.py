@@ -1,0 +1,1 @@
+"""Other people's draws, predictions, code and scikit-learn fits, as engines."""

@@ -1,0 +1,112 @@
+"""A user's own object as an engine.
+
+It may have any of the methods of `gpbayes.records.engine.Engine`. In place of `evaluate` and
+`predict`, which exchange records, it may have any of these, which exchange plain numbers. `values`
+holds every parameter by name, and `x` is a matrix with a column for each input.
+
+    log_likelihood(values) -> float
+    log_prior(values) -> float
+    predictive_mean(values, x) -> array
+    predictive_sd(values, x) -> array        # of the function, without the noise
+
+`optimise` may return values by name, and `sample` anything that ``draws=`` accepts.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from gpbayes.external.draws import GivenDraws
+from gpbayes.records.comparison import Quantity, Restrictions
+from gpbayes.records.engine import Densities, Draws, Optimum, Prediction, Predictive, Query, Values
+from gpbayes.spec.errors import InputError, listed
+from gpbayes.tables.arrays import Matrix
+from gpbayes.tables.problem import Problem
+
+PROTOCOL = ("evaluate", "optimise", "sample", "predict", "joint_log_density")
+PLAIN_DENSITIES = {"log_likelihood": Quantity.LOG_LIKELIHOOD, "log_prior": Quantity.LOG_PRIOR}
+PLAIN_PREDICTIONS = {"predictive_mean": Quantity.MEAN, "predictive_sd": Quantity.VARIANCE}
+NEVER_PLAIN = {
+    "evaluate": {Quantity.GRADIENT},
+    "predict": {Quantity.OBSERVATION_MEAN, Quantity.OBSERVATION_VARIANCE},
+}
+
+type Methods = dict[str, Callable[..., Any]]
+
+
+def adapt(given: Any, problem: Problem) -> SimpleNamespace:
+    """Make an engine of an object, or of what a class or a function builds from the problem."""
+    built = isinstance(given, type) or (callable(given) and not _methods(given))
+    engine = given(problem) if built else given
+    own = _methods(engine)
+    if not own:
+        raise InputError(
+            f"{type(engine).__name__} has no method that an audit can compare. Give it any of "
+            f"{listed([*PLAIN_DENSITIES, *PLAIN_PREDICTIONS, *PROTOCOL[:-1]])}."
+        )
+    methods = {name: own[name] for name in PROTOCOL if name in own}
+    declared: Restrictions = getattr(engine, "restrictions", None) or Restrictions()
+    lacks = set(declared.lacks)
+    for name, plain, assemble in (
+        ("evaluate", PLAIN_DENSITIES, _evaluate),
+        ("predict", PLAIN_PREDICTIONS, _predict),
+    ):
+        if name not in own and own.keys() & plain:
+            methods[name] = partial(assemble, own, problem)
+            lacks |= NEVER_PLAIN[name] | {plain[absent] for absent in plain.keys() - own}
+    for name, convert in (("optimise", _optimise), ("sample", _sample)):
+        if name in own:
+            methods[name] = partial(convert, own, problem)
+    return SimpleNamespace(
+        # A slash would start a group in fit.nc.
+        name=str(getattr(engine, "name", type(engine).__name__)).replace("/", "∕"),
+        solver=str(getattr(engine, "solver", "unknown")),
+        approximation=getattr(engine, "approximation", None),
+        restrictions=replace(declared, lacks=frozenset(lacks)),
+        **methods,
+    )
+
+
+def _methods(engine: Any) -> Methods:
+    names = (*PROTOCOL, *PLAIN_DENSITIES, *PLAIN_PREDICTIONS)
+    return {name: method for name in names if callable(method := getattr(engine, name, None))}
+
+
+def _evaluate(own: Methods, problem: Problem, values: Values) -> Densities:
+    likelihood, prior = (
+        np.asarray(own[name](problem.named(values)), dtype=float).item() if name in own else np.nan
+        for name in PLAIN_DENSITIES
+    )
+    return Densities(likelihood, prior, np.full(len(values), np.nan))
+
+
+def _predict(own: Methods, problem: Problem, draws: Draws, query: Query) -> Prediction:
+    """Mix the draws' predictions by the law of total variance."""
+    x = query.rows.x[:, : len(problem.encoding.inputs)]
+
+    def each_draw(name: str) -> Matrix:
+        if name not in own:
+            return np.zeros((len(draws.flat), len(x)))
+        return np.array([np.ravel(own[name](problem.named(v), x.copy())) for v in draws.flat])
+
+    means, sds = map(each_draw, PLAIN_PREDICTIONS)
+    mean = draws.weights @ means
+    return Prediction(Predictive(mean, draws.weights @ (sds**2 + (means - mean) ** 2)))
+
+
+def _optimise(own: Methods, problem: Problem, seed: int) -> Any:
+    found = own["optimise"](seed)
+    if not isinstance(found, Mapping):
+        return found
+    # The comparison measures the height of both modes with the reference.
+    return Optimum(problem.vector(found), math.nan, math.nan, converged=True)
+
+
+def _sample(own: Methods, problem: Problem, ess: int, seed: int) -> Draws:
+    found = own["sample"](ess, seed)
+    return found if isinstance(found, Draws) else GivenDraws.read(problem, found).draws
