@@ -46,6 +46,7 @@ class Chain:
         self._seed = int(rng.integers(2**63))
         self._chooser = np.random.default_rng(self._seed)
         self._sampler: Any = None
+        self._error: Exception | None = None
         self._made: list[Vector] = []
         self._landed: list[tuple[Vector, float]] = []
         self._wanted, self._enough = 0, Event()
@@ -80,6 +81,16 @@ class Chain:
             with suppress(TimeoutError):
                 self._sampler.wait(timeout=0.001)  # Raises the error of a sampler that has died.
         self._sampler.pause()
+        if self._error:
+            raise self._error
+
+    def _density(self, z: Vector) -> tuple[float, Vector]:
+        try:
+            return self._atlas.density(z)
+        except Exception as error:  # In nutpie's thread it would become a Rust panic.
+            self._error = error
+            self._enough.set()
+            return -np.inf, np.zeros(len(z))
 
     def _record(self, z: Vector) -> dict[str, Vector]:
         self._made.append(z.copy())
@@ -90,7 +101,7 @@ class Chain:
     def _launch(self) -> Any:
         model = from_pyfunc(
             len(self._start),
-            lambda: self._atlas.density,
+            lambda: self._density,
             lambda *_: self._record,
             *([], [], []),
             make_initial_point_fn=lambda _: self._start.copy(),

@@ -97,8 +97,9 @@ class Tuned(Plain):
 
     def observe(self, parameters: Parameters) -> Any:
         if grid := Grid.under(self.problem):
+            gp = self._gp(parameters)  # First, because it refuses a table that is too large.
             pm.Potential("y", grid.log_likelihood(parameters))
-            return self._gp(parameters)
+            return gp
         if self._repeats:
             pm.Potential("scatter of repeats", self._scatter(parameters))
         return super().observe(parameters)

@@ -14,8 +14,9 @@ from gpbayes.pymc_engine.modes import Mode, side_by_side, symmetric_root
 from gpbayes.tables.arrays import Array, Matrix
 
 CHAINS = 4
-# Whitening leaves the first attempt little to learn.
-ATTEMPTS = (Tuning(60, 0.8), Tuning(150, 0.92), Tuning(300, 0.98), Tuning(500, 0.995))
+# Whitening leaves the first attempt little to learn. The second is much more careful, because that
+# costs a third more for each draw, and a late divergence costs the whole attempt.
+ATTEMPTS = (Tuning(60, 0.8), Tuning(120, 0.97), Tuning(250, 0.993), Tuning(400, 0.999))
 MOST_R_HAT = 1.01  # Vehtari et al. (2021), as is the least tail ESS of 100 a chain.
 LEAST_TAIL_ESS = 100 * CHAINS
 FEWEST_DRAWS = 100  # Of a chain, before its diagnostics mean anything.

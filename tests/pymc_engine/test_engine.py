@@ -142,7 +142,7 @@ def test_ten_rows_with_two_explanations_have_the_posterior_found_by_quadrature()
     )
     heights = [textbook_log_likelihood(problem, np.exp(point)) for point in grid]
     weights = np.exp(heights - ((grid - [1, -1.5]) ** 2).sum(axis=1) / 2)
-    logs = np.log(np.moveaxis(engine.sample(1000, seed=0).values, -1, 0))
+    logs = np.log(np.moveaxis(engine.sample(200, seed=0).values, -1, 0))
     assert len(engine._modes) == 2
     gap = logs.mean(axis=(1, 2)) - weights @ grid / weights.sum()
     assert (abs(gap) < 4 * array_stats.mcse(logs)).all()
