@@ -36,6 +36,7 @@ from gpbayes.spec.priors import (
 from gpbayes.spec.reading import ReadOptions
 
 if TYPE_CHECKING:
+    from gpbayes.api.audit import audit as audit
     from gpbayes.api.check import check as check
     from gpbayes.api.compare import compare as compare
     from gpbayes.api.fit import fit as fit
@@ -43,15 +44,18 @@ if TYPE_CHECKING:
     from gpbayes.api.prior import plot_prior as plot_prior
     from gpbayes.api.results import CheckResult as CheckResult
     from gpbayes.api.results import Fit as Fit
+    from gpbayes.api.sbc import sbc as sbc
 
 _LAZY = {
     "CheckResult": "results",
     "Fit": "results",
+    "audit": "audit",
     "check": "check",
     "compare": "compare",
     "fit": "fit",
     "load": "predictor",
     "plot_prior": "prior",
+    "sbc": "sbc",
 }
 
 __all__ = [

@@ -80,6 +80,7 @@ def cross_check(prepared: Prepared, running: Running) -> CrossCheck:
             total_rows=len(problem),
             witnesses=[untuned],
             rebuild=ClosedFormEngine,
+            rebuild_other=PymcEngine,
             progress=running.progress,
         )
     if checked is not problem:

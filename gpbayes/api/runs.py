@@ -14,7 +14,7 @@ from gpbayes.closed_form import ClosedFormEngine
 from gpbayes.records.comparison import Comparison, EngineFit
 from gpbayes.records.engine import Draws
 from gpbayes.records.run import Method, Provenance, Run, draws_to_predict_over
-from gpbayes.spec.errors import InputError
+from gpbayes.spec.errors import InputError, listed
 from gpbayes.spec.terms import flatten
 from gpbayes.tables.problem import JITTER, Problem
 
@@ -73,7 +73,8 @@ def finish(
     versions = {"python": python_version(), **{name: version(name) for name in libraries}}
     table = prepared.table
     return Run(
-        title=study.title or f"{problem.response.name} in {table.name}",
+        title=study.title
+        or f"{problem.response.name} by {listed(problem.encoding.names) or 'nothing'}",
         formula=str(study.model.kernel),
         problem=problem,
         method=method,

@@ -8,11 +8,13 @@ from typing import Annotated
 import typer
 
 import gpbayes
+from gpbayes.cli.audit import audit
 from gpbayes.cli.check import check
 from gpbayes.cli.compare import compare
 from gpbayes.cli.examples import examples
 from gpbayes.cli.fit import fit
 from gpbayes.cli.predict import predict
+from gpbayes.cli.sbc import sbc
 from gpbayes.cli.terminal import complain
 from gpbayes.records.exits import Exit
 from gpbayes.spec.errors import InputError
@@ -23,7 +25,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (check, fit, predict, compare, examples):
+for command in (check, fit, predict, audit, compare, sbc, examples):
     app.command()(command)
 
 

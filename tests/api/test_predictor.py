@@ -1,0 +1,146 @@
+"""Expected values are scikit-learn's for x = 0, 1, 2 and y = 1, 2, 0 under a unit RBF."""
+
+import json
+import math
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+
+import gpbayes as gb
+
+UNIT = "rbf(lengthscale=1, amplitude=1)"
+BASE = {"x": [0, 1, 2], "y": [1, 2, 0]}
+MEAN, VARIANCE = 1.818814069, 0.025020487  # At x = 0.5.
+SAVED = Path(__file__).parent / "format_1"
+
+
+def fixed(table=BASE, **model):
+    return gb.fit(
+        gb.Model(**{"x": "x", "y": "y", "kernel": UNIT, "noise": 0.1, "mean": 0, **model}), table
+    )
+
+
+@pytest.fixture(scope="module")
+def base():
+    return fixed()
+
+
+def test_function_and_observation_have_their_own_columns(base):
+    row = base.predict({"other": [9], "X": [0.5]}).iloc[0]
+    assert list(row.index) == [
+        *("x", "mean", "sd", "lower", "upper"),
+        *("obs_mean", "obs_sd", "obs_lower", "obs_upper", "extrapolated"),
+    ]
+    assert (row["mean"], row["sd"] ** 2) == pytest.approx((MEAN, VARIANCE))
+    assert row["obs_upper"] == pytest.approx(MEAN + 1.959964 * math.sqrt(VARIANCE + 0.01))
+
+
+def test_with_every_parameter_fixed_ml_holds_the_likelihood(base):
+    result = base.to_dict()
+    assert result["engines"]["closed_form"]["ml"]["log_marginal_likelihood"] == pytest.approx(
+        -5.702337313
+    )
+    assert "verdict" not in result
+
+
+def test_rows_keep_their_order_and_one_without_an_input_is_blank(base):
+    table = base.predict({"x": [7, None, 0.5], "note": list("abc")})
+    assert table["mean"].tolist()[1:] == pytest.approx([np.nan, MEAN], nan_ok=True)
+    assert table["extrapolated"].tolist() == [True, False, False]
+
+
+def test_a_row_without_y_is_predicted_and_counted():
+    fit = fixed({"x": [0, 0.5, 1, None, 2], "y": [1, None, 2, 5, 0]})
+    assert fit.predictions["mean"][1] == pytest.approx(MEAN)
+    assert fit.to_dict()["rows_left_out"] == {"missing_y": 1, "missing_input": 1}
+
+
+def test_timestamps_a_second_apart_give_the_same_answer():
+    start = pd.Timestamp("2023-11-14 22:13:20")
+    times = start + pd.to_timedelta([0, 1, 2, 0.5], unit="s")
+    fit = fixed({**BASE, "x": times[:3]}, kernel="rbf(lengthscale='1 second', amplitude=1)")
+    assert fit.predict({"x": times[3:]})["mean"][0] == pytest.approx(MEAN)
+
+
+def test_a_log_model_predicts_on_the_tables_scale():
+    row = fixed({**BASE, "y": np.exp(BASE["y"])}, transform="log").predict({"x": [0.5]}).iloc[0]
+    assert row["mean"] == pytest.approx(math.exp(MEAN + VARIANCE / 2))
+    assert row["lower"] == pytest.approx(math.exp(MEAN - 1.959964 * math.sqrt(VARIANCE)))
+
+
+def test_new_rows_without_an_error_have_no_observation():
+    fit = fixed({**BASE, "e": [0.1] * 3}, noise=None, y_error="e")
+    table = fit.predict({"x": [0.5, 0.5], "e": [None, 0.2]})
+    assert table["mean"].tolist() == pytest.approx([MEAN, MEAN])
+    assert (table["obs_sd"] ** 2).tolist() == pytest.approx([np.nan, VARIANCE + 0.04], nan_ok=True)
+
+
+def test_totals_allow_for_the_covariance_between_rows(base):
+    rows = {"x": [0.5, 1.5, 0.5], "district": ["north", "north", "south"]}
+    assert base.covariance(rows)[0, 1] == pytest.approx(-0.012666337)
+    totals = base.predict(rows, sum_by="district")
+    variances = np.array([2 * VARIANCE - 2 * 0.012666337, VARIANCE])
+    assert totals["district"].tolist() == ["north", "south"]
+    # Four standard errors of a variance from 4,000 draws.
+    assert (totals["sd"] ** 2).tolist() == pytest.approx(variances, rel=0.09)
+    assert (totals["obs_sd"] ** 2).tolist() == pytest.approx(
+        variances + np.array([0.02, 0.01]), rel=0.09
+    )
+
+
+def test_an_input_named_like_an_output_keeps_both():
+    table = fixed({"mean": BASE["x"], "y": BASE["y"]}, x="mean").predict({"mean": [0.5]})
+    assert (table["mean (input)"][0], table["mean"][0]) == pytest.approx((0.5, MEAN))
+
+
+def test_a_saved_fit_predicts_as_it_did_and_arviz_opens_it(mcycle, tmp_path):
+    import arviz
+
+    mcycle.save(tmp_path)
+    rows = {"times": [3.3, 30, 70]}
+    pd.testing.assert_frame_equal(
+        gb.load(tmp_path).predict(rows), mcycle.predict(rows), check_exact=True
+    )
+    tree = arviz.from_netcdf(tmp_path / "fit.nc")
+    assert arviz.summary(tree, kind="stats")["mean"]["noise"] == pytest.approx(22.78, abs=0.2)
+    assert tree.posterior.attrs["ess"] >= 4000
+    assert tree.posterior.attrs["k_hat"] < 0.7
+
+
+def test_a_fit_saved_in_format_1_still_predicts_what_it_did():
+    """Never regenerate these files: they stand for the ones that users have stored."""
+    stored = pd.read_csv(SAVED / "predictions.csv")
+    now = gb.load(SAVED).predict(stored[["date", "site"]])
+    pd.testing.assert_frame_equal(now.iloc[:, 2:], stored.iloc[:, 2:], rtol=1e-7)
+    assert json.loads((SAVED / "result.json").read_text())["format"] == 1
+
+
+def rewritten(path, change):
+    tree = xr.load_datatree(path, engine="h5netcdf")
+    change(tree)
+    tree.to_netcdf(path, engine="h5netcdf")
+
+
+def nudge(tree):
+    tree["observed_data"]["y"].data[0] += 1
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda path: path.write_bytes(path.read_bytes()[:3000]), "is damaged"),
+        (lambda path: path.write_text("t,v\n"), "is damaged"),
+        (lambda path: rewritten(path, nudge), "is damaged"),
+        (lambda path: rewritten(path, lambda tree: tree.attrs.update(format=2)), "Upgrade gpbayes"),
+        (Path.unlink, "There is no"),
+    ],
+)
+def test_a_damaged_or_newer_fit_is_refused(tmp_path, damage, message):
+    shutil.copy(SAVED / "fit.nc", tmp_path)
+    damage(tmp_path / "fit.nc")
+    with pytest.raises(gb.InputError, match=message):
+        gb.load(tmp_path)

@@ -1,0 +1,144 @@
+"""The commands as a script meets them: statuses, messages and files."""
+
+import json
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from gpbayes.cli import main
+
+FIT = ["fit", "table.csv", "--x", "t", "--y", "v"]
+FILES = {"report.html", "result.json", "predictions.csv", "fit.nc"}
+
+
+@pytest.fixture(autouse=True)
+def table(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    t = np.arange(25.0)
+    v = np.sin(t / 3) + np.random.default_rng(1).normal(0, 0.2, 25)
+    pd.DataFrame({"t": t, "v": v}).to_csv("table.csv", index=False)
+
+
+@pytest.fixture
+def gpbayes(monkeypatch, capsys):
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["gpbayes", *arguments])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return stopped.value.code, *capsys.readouterr()
+
+    return run
+
+
+def imported_by(*arguments):
+    """The packages that a command loads in a new process, where it must succeed."""
+    command = [sys.executable, "-X", "importtime", "-m", "gpbayes", *arguments]
+    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    return {line.split("|")[-1].strip().split(".")[0] for line in log.splitlines()}
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def test_check_needs_only_a_table_and_two_columns(gpbayes, tmp_path):
+    status, out, err = gpbayes("check", *FIT[1:])
+    result = json.loads((tmp_path / "reports/table_v/result.json").read_text())
+    assert (status, err, out.split()[0]) == (0, "", "PASS")
+    assert contents(tmp_path / "reports/table_v").keys() == FILES
+    assert (result["verdict"], result["rows"], result["rows_checked"]) == ("pass", 25, 25)
+    assert result["provenance"]["command"] == "gpbayes check table.csv --x t --y v"
+
+
+def test_a_wrong_engine_exits_with_1(gpbayes, monkeypatch):
+    from gpbayes.pymc_engine import PymcEngine
+
+    def shifted(self, values, evaluate=PymcEngine.evaluate):
+        right = evaluate(self, values)
+        return replace(right, log_likelihood=right.log_likelihood + 1e-3)
+
+    monkeypatch.setattr(PymcEngine, "evaluate", shifted)
+    status, out, _ = gpbayes("check", *FIT[1:])
+    assert (status, out.split()[0]) == (1, "FAIL")
+
+
+def test_an_unconverged_engine_exits_with_3(gpbayes, monkeypatch):
+    from gpbayes.pymc_engine import PymcEngine
+
+    def cut_short(self, ess, seed, sample=PymcEngine.sample):
+        draws = sample(self, 100, seed)
+        return replace(
+            draws, values=draws.values[:, :12], stats={k: v[:, :12] for k, v in draws.stats.items()}
+        )
+
+    monkeypatch.setattr(PymcEngine, "sample", cut_short)
+    status, out, _ = gpbayes("check", *FIT[1:])
+    assert (status, out.split()[0]) == (3, "INCONCLUSIVE")
+
+
+def test_an_internal_error_exits_with_4(gpbayes, monkeypatch):
+    monkeypatch.setattr("gpbayes.api.fit.prepare", lambda study: 1 / 0)
+    assert gpbayes(*FIT)[0] == 4
+
+
+def test_findings_exit_with_5_only_when_asked(gpbayes):
+    assert gpbayes("examples", "shipped")[0] == 0
+    fit = ["fit", "shipped/models/mcycle.toml", "--method", "map"]
+    assert [gpbayes(*fit)[0], gpbayes(*fit, "--fail-on-findings")[0]] == [0, 5]
+
+
+def test_the_same_seed_gives_the_same_files_and_another_keeps_the_earlier_ones(gpbayes, tmp_path):
+    folder = tmp_path / "reports/table_v"
+    gpbayes(*FIT)
+    first = contents(folder)
+    assert "pymc" not in imported_by(*FIT)
+    assert contents(folder) == first
+    gpbayes(*FIT, "--seed", "1")
+    assert contents(folder / "previous/1") == first
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--y", "w"], 'no column "w"'),
+        (["--kernel", "rfb()"], 'Did you mean "rbf"'),
+        (["--method", "mle"], 'Did you mean "ml"'),
+        (["--kernal", "rbf()"], "--kernel"),
+        (["--at", "absent.csv"], "absent.csv"),
+        (["--out", "table.csv"], "not a folder"),
+        (["--seed", "-1"], "seed is a whole number"),
+        (["--y", "\x1b[2J[bold]"], "[2J[bold]"),
+    ],
+)
+def test_bad_input_exits_with_2_and_writes_nothing(gpbayes, tmp_path, arguments, message):
+    status, out, err = gpbayes(*FIT, *arguments)
+    assert (status, out) == (2, "")
+    assert message in err
+    assert "Traceback" not in err
+    assert "\x1b" not in err
+    assert contents(tmp_path).keys() == {"table.csv"}
+
+
+def test_predict_needs_only_the_folder_and_replaces_only_its_own_files(gpbayes, tmp_path):
+    gpbayes(*FIT, "--out", "run")
+    (tmp_path / "table.csv").rename("new.csv")
+    imported_by("predict", "run", "new.csv", "--out", "out.csv")
+    assert (tmp_path / "out.csv").read_bytes() == (tmp_path / "run/predictions.csv").read_bytes()
+    (tmp_path / "mine.csv").write_text("a,b\n")
+    outs = ("out.csv", "mine.csv", "new.csv", "run/predictions.csv")
+    assert [gpbayes("predict", "run", "new.csv", "--out", out)[0] for out in outs] == [0, 2, 2, 2]
+
+
+def test_examples_do_not_replace_an_edited_copy(gpbayes, tmp_path):
+    gpbayes("examples", ".")
+    (tmp_path / "models/mcycle.toml").write_text("mine")
+    assert gpbayes("examples", ".")[0] == 2
+    assert (tmp_path / "models/mcycle.toml").read_text() == "mine"
+
+
+def test_help_loads_nothing_heavy():
+    assert not imported_by("check", "--help") & {"numpy", "pandas", "scipy", "matplotlib"}

@@ -1,0 +1,24 @@
+import numpy as np
+
+import gpbayes as gb
+from gpbayes.tables.bind import bind
+from gpbayes.tables.subset import subset
+
+
+def kept(signal):
+    t = np.random.default_rng(0).permutation(10_000)
+    problem = subset(bind(gb.Model("t", "v"), {"t": t, "v": signal(t)}), 100)
+    assert problem.y.tolist() == signal(problem.rows.x[:, 0]).tolist()
+    return np.sort(problem.rows.x[:, 0])
+
+
+def test_a_quick_signal_keeps_neighbours_and_a_slow_one_spreads_out_on_a_grid():
+    assert set(np.diff(kept(np.sin))) == {1}
+    assert set(np.diff(kept(lambda t: t / 2))) == {64}
+
+
+def test_sites_by_weeks_keep_a_full_block():
+    site, week = np.divmod(np.arange(40 * 200), 200)
+    table = {"site": site, "week": week, "v": np.sin(site + week)}
+    x = subset(bind(gb.Model(y="v", kernel="rbf('site') * rbf('week')"), table), 600).rows.x
+    assert len(set(x[:, 0])) * len(set(x[:, 1])) == len(x) == 600
