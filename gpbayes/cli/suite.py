@@ -41,16 +41,19 @@ def check_suite(
 
     columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
     bar = Progress(*columns, transient=True)
+    shown = sys.stdout.isatty()
     task = bar.add_task("", total=len(members))
 
     def show(outcome: Outcome) -> None:
+        bar.live.stop()  # Clears the bar's line.
         say(_line(outcome), outcome.ending)
         if outcome.detail and not indexed:
             say(outcome.detail)
         bar.advance(task)
+        if shown:
+            bar.start()
 
-    shown = bar if sys.stdout.isatty() else nullcontext()
-    with executor(jobs, scheduler, time_limit) as pool, shown:
+    with executor(jobs, scheduler, time_limit) as pool, bar if shown else nullcontext():
         suite = run_suite(members, pool, settings, notes, show)
     say()
     for outcome in suite.outcomes:

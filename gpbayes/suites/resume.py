@@ -22,10 +22,10 @@ def fingerprint(study: Study, seed: int) -> str:
     return _sha256(repr((study, [table.digest for table in tables_of(study)], seed)).encode())
 
 
-def stamped(result: Result, files: Mapping[str, bytes], inputs: str) -> Result:
-    """Add the evidence to a result that is about to be written."""
+def stamped(result: Result, files: Mapping[str, bytes], inputs: str, seconds: float) -> Result:
+    """Add the evidence, and the time taken, to a result that is about to be written."""
     hashes = {name: _sha256(content) for name, content in files.items()}
-    return {**result, "resume": {"inputs": inputs, "files": hashes}}
+    return {**result, "resume": {"inputs": inputs, "files": hashes, "seconds": seconds}}
 
 
 def finished(folder: Path, inputs: str) -> Result | None:
@@ -35,7 +35,7 @@ def finished(folder: Path, inputs: str) -> Result | None:
         result = read_result(folder) or {}
         stamp = result["resume"]
         hashes = {name: _sha256((folder / name).read_bytes()) for name in result["files"]}
-        same = stamp == {"inputs": inputs, "files": hashes} and not other_versions(result)
+        same = (stamp["inputs"], stamp["files"]) == (inputs, hashes) and not other_versions(result)
     except (OSError, KeyError, TypeError):
         return None
     return result if same else None

@@ -104,8 +104,6 @@ class _Done:
 
 
 def _outcomes(members: Sequence[Member], pool: Executor, settings: Settings) -> Iterator[Outcome]:
-    last_index = read_result(settings.out) or {}
-    seconds = {entry["name"]: entry["seconds"] for entry in last_index.get("models", [])}
     running = Running(settings.seed, jobs=1, command=settings.command)
     calls: dict[Future[_Done], tuple[Member, str]] = {}
     for member in members:
@@ -114,9 +112,7 @@ def _outcomes(members: Sequence[Member], pool: Executor, settings: Settings) -> 
             continue
         inputs = resume.fingerprint(member.study, settings.seed)
         if result := resume.finished(settings.folder(member), inputs):
-            yield replace(
-                _judged(member, result, settings), seconds=seconds.get(member.name), reused=True
-            )
+            yield replace(_judged(member, result, settings), reused=True)
             continue
         try:
             refuse_foreign(settings.folder(member), MEMBER_FILES)
@@ -143,16 +139,17 @@ def _stored(member: Member, done: _Done, inputs: str, settings: Settings) -> Out
             f"A worker has {', '.join(others)}, so the result would depend on where it ran. "
             "Install the same versions on every worker."
         )
-    result = resume.stamped(done.result, done.files, inputs)
+    result = resume.stamped(done.result, done.files, inputs, done.seconds)
     write_folder(settings.folder(member), result, done.files)
-    return replace(_judged(member, result, settings), seconds=done.seconds)
+    return _judged(member, result, settings)
 
 
 def _judged(member: Member, result: Result, settings: Settings) -> Outcome:
     ending = Ending(result["verdict"])
     if ending is Ending.PASS and settings.fail_on_findings and result["findings"]:
         ending = Ending.FINDINGS
-    return Outcome(member.name, member.label, ending, result["headline"], result)
+    seconds = result["resume"]["seconds"]
+    return Outcome(member.name, member.label, ending, result["headline"], result, seconds)
 
 
 def _failed(member: Member, error: Exception) -> Outcome:
