@@ -4,15 +4,16 @@ Draw hyperparameters from the prior and data from the model, then fit. If the fi
 true values are one more draw from its posterior, so their ranks among its draws are uniform.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Executor, Future, as_completed
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from gpbayes.agreement.participant import EngineError, Participant
-from gpbayes.agreement.sampling import LOWEST_ESS, sampler_checks
+from gpbayes.agreement.sampling import sampler_checks
 from gpbayes.records.comparison import Quantity, Status
+from gpbayes.records.engine import Draws
 from gpbayes.records.summary import summarise
 from gpbayes.spec.errors import InputError
 from gpbayes.tables.arrays import Matrix
@@ -20,7 +21,8 @@ from gpbayes.tables.problem import Problem
 
 type Build = Callable[[Problem], object]  # Makes an engine. It travels to the workers.
 
-RANKED_DRAWS = 99  # A quarter of the effective draws asked for, so that they are near independent.
+RANKED_DRAWS = 99
+ESS = 2 * RANKED_DRAWS  # Thinned to half their effective number, draws are near independent.
 LOG_LIKELIHOOD = "log likelihood"
 MOST_REPLICATES = 100_000  # Days of computing on the smallest model.
 
@@ -141,7 +143,7 @@ def _replicate(
         raise EngineError(f"{simulator[0]} simulated data that are not finite.")
     simulated = replace(problem, y=np.asarray(y, dtype=float))
     fitted = engine(fitter, simulated)
-    draws = fitted.sample(LOWEST_ESS, sampling)
+    draws = fitted.sample(ESS, sampling)
     points = np.vstack([problem.ordered(truth), draws.thin(RANKED_DRAWS).flat])
 
     # An engine that had lost the data would have lost them from its own likelihood too.
@@ -151,9 +153,16 @@ def _replicate(
     if np.isnan(heights).any():
         raise EngineError(f"{witness.name} gave a log likelihood that is not a number.")
 
-    checks = sampler_checks(fitted.name, draws, summarise(draws, problem.names), fixed=False)
-    trouble = next((check.message for check in checks if check.status is not Status.PASS), "")
-    return Replicate(tuple(_ranks(np.column_stack([points, heights]), rng)), trouble)
+    ranks = _ranks(np.column_stack([points, heights]), rng)
+    return Replicate(tuple(ranks), next(_troubles(fitted.name, draws, problem), ""))
+
+
+def _troubles(engine: str, draws: Draws, problem: Problem) -> Iterator[str]:
+    """The usual diagnostics, except that ranks take fewer effective draws than error bars do."""
+    for check in sampler_checks(engine, draws, summarise(draws, problem.names), fixed=False):
+        enough = check.name.startswith(f"{engine}: ess") and check.value >= RANKED_DRAWS
+        if check.status is not Status.PASS and not enough:
+            yield check.message
 
 
 def _ranks(quantities: Matrix, rng: np.random.Generator) -> list[float]:

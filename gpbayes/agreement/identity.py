@@ -36,7 +36,8 @@ class Reading:
     def excess(self) -> Vector:
         """Each difference as a multiple of its limit; infinite where one side is not finite."""
         with np.errstate(invalid="ignore"):
-            return np.nan_to_num(abs(self.other - self.reference) / self.limit, nan=np.inf)
+            excess = abs(self.other - self.reference) / self.limit
+        return np.where(np.isnan(excess), np.inf, excess)
 
     @property
     def holds(self) -> bool:

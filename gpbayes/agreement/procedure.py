@@ -134,7 +134,9 @@ class _Trial:
         rounding = Rounding.at(problem, mode, there.condition)
         if Level.IDENTITY in self.levels:
             self.identity(probe_values(problem, mode, draws, self.rng), witnesses)
-        if Level.OPTIMUM in self.levels and not self.failed:
+            if any(c.status is not Status.PASS for c in self.all_checks if c.level is self.level):
+                return  # Nothing later could make it a pass, and sampling may take minutes.
+        if Level.OPTIMUM in self.levels:
             self.optimum(draws, rounding)
         if {Level.POSTERIOR, Level.PREDICTION} & {*self.levels} and not self.failed:
             self.monte_carlo(rounding)

@@ -16,7 +16,11 @@ from sklearn.gaussian_process.kernels import (
     RationalQuadratic,
 )
 
+from gpbayes.api.check import cross_check
+from gpbayes.api.options import Running
+from gpbayes.api.prepare import prepare
 from gpbayes.spec.model import Model
+from gpbayes.spec.study import Study
 
 ROWS = (8, 250)
 NOISE = (0.02, 1.0)  # As a share of the signal's sd.
@@ -58,6 +62,12 @@ FAMILIES = (
     Family("rbf()", lambda ls, p: RBF(ls), (2, 3)),
     Family("matern32(isotropic=True)", lambda ls, p: Matern(ls[0], nu=1.5), (2, 3)),
 )
+
+
+def checked(seed):
+    """The comparison that `gpbayes check` makes of one table, and the table's description."""
+    model, table, description = simulate(seed)
+    return cross_check(prepare(Study(model, table)), Running(seed, jobs=1)).comparison, description
 
 
 def simulate(seed):
