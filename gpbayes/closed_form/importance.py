@@ -22,13 +22,19 @@ from gpbayes.tables.arrays import Matrix, Vector
 
 MOST_ROUNDS = 12
 BUDGET = 40  # Likelihoods for each effective draw; past it NUTS is the cheaper way.
-SMALLEST_BUDGET = 40_000  # Enough to adapt, however few draws are asked for.
+# On large tables, by the solver's own cost formula, the budget shrinks as far as the small one.
+PATIENCE_SECONDS, SMALL_BUDGET = 300.0, 6
 GOOD_EFFICIENCY = 0.6  # Effective draws for each draw. The guards below cap it near 0.8.
-PROGRESS = 1.15  # A round that raises the efficiency by less was the last one worth its cost.
+ADAPTING_SHARE = 0.25  # Adapting stops once it has cost this much of the draws still to come.
+GROWTH = 1.3  # Of the rounds, while the proposal is poor.
 NEGLIGIBLE = 12.0  # A mode this far below the highest in log mass holds 6 millionths as much.
-EM_STEPS = 8
+EM_STEPS, NEW_COMPONENTS = 6, 2  # In each round.
+# Plain EM would ignore a thin tail, though its few large weights are what spoil the sample. So
+# draws count by this power of their ratio too, which minimises Rényi's divergence of order 1.5.
+TAIL_POWER = 0.5
+FAINT = 1e-3  # A draw with this share of the mean weight is left out of the fit, for speed.
 MOST_COMPONENTS = 10
-NEW_SHARE = 0.15
+NEW_SHARE = 0.1
 # Guards against a proposal too narrow: a widened copy with heavy tails, and the prior's shape.
 WIDE_SHARE, WIDE_DEGREES, PRIOR_SHARE = 0.15, 3.0, 0.03
 
@@ -92,21 +98,26 @@ class ImportanceSampler:
 
     def run(self, ess: int, rng: np.random.Generator) -> Sample:
         """Adapt and draw until the sample suffices, or the budget is spent."""
-        batch = int(np.clip(ess / 4, 40 * self.size + 60, 120 * self.size + 300))
-        budget, fitted, previous = max(BUDGET * ess, SMALLEST_BUDGET), self.modes, 0.0
+        usual = np.clip(ess / 4, 40 * self.size + 60, 120 * self.size + 300)
+        batch = int(min(usual, max(1.5 * ess, 20 * self.size + 30)))
+        affordable = max(
+            PATIENCE_SECONDS / self.surface.marginal.cost, SMALL_BUDGET * max(ess, batch)
+        )
+        budget = int(min(BUDGET * max(ess, 2 * batch), affordable))
+        fitted, spent = self.modes, 0
         history: list[Sample] = []
         for remaining in reversed(range(MOST_ROUNDS)):
             sample = self._draw(self._guarded(fitted), batch, rng)
             efficiency = sample.efficiency
-            settled = len(history) >= 3 and 3 / BUDGET < efficiency < PROGRESS * previous
+            settled = efficiency > 3 / BUDGET and spent >= ADAPTING_SHARE * ess / efficiency
             if efficiency > GOOD_EFFICIENCY or settled or not remaining:
-                sample = self._extend(sample, ess, budget, patient=not remaining, rng=rng)
+                sample = self._extend(sample, ess, budget - spent, patient=not remaining, rng=rng)
             history.append(sample)
-            budget, previous = budget - len(sample.points), efficiency
-            if sample.suffices(ess) or budget <= 0:
+            spent += len(sample.points)
+            if sample.suffices(ess) or spent >= budget:
                 break
-            if efficiency < 3 / BUDGET:
-                batch = int(1.3 * batch)
+            if efficiency < GOOD_EFFICIENCY / 2:
+                batch = int(GROWTH * batch)
             fitted = self._adapt(fitted, history)
         return max(history, key=lambda each: (each.suffices(ess), each.ess))
 
@@ -188,19 +199,21 @@ class ImportanceSampler:
             return fitted
         proposed = [math.log(s.attempts) + s.proposal.log_density(points) for s in history]
         heights = np.concatenate([each.heights for each in history])
-        weights = _tempered(heights - np.logaddexp.reduce(proposed), 5 * self.size + 10)
-        if len(fitted.components) < min(MOST_COMPONENTS, _kish(weights) / (15 * self.size)):
-            shortfall = heights - self._guarded(fitted).log_density(points)
-            missed = _tempered(
-                np.log(weights + np.finfo(float).tiny) + 2 * shortfall, 2 * self.size
+        enough = 5 * self.size + 10  # Effective draws from which a scatter can be estimated.
+        weights = _tempered(heights - np.logaddexp.reduce(proposed), enough)
+        most = min(MOST_COMPONENTS, _kish(weights) / (3 * enough))
+        telling = weights > FAINT / len(weights)
+        points, heights, log_weights = points[telling], heights[telling], np.log(weights[telling])
+        for step in range(EM_STEPS):
+            log_ratios = heights - self._guarded(fitted).log_density(points)
+            if step < NEW_COMPONENTS and len(fitted.components) < most:
+                fitted = fitted.with_component_at(
+                    points[(log_weights + log_ratios).argmax()], NEW_SHARE
+                )
+                log_ratios = heights - self._guarded(fitted).log_density(points)
+            fitted = fitted.refitted(
+                points, _tempered(log_weights + TAIL_POWER * log_ratios, enough)
             )
-            nearest = min(
-                fitted.components, key=lambda c: c.distances(points[[missed.argmax()]])[0]
-            )
-            new = replace(nearest, share=NEW_SHARE, centre=points[missed.argmax()])
-            fitted = Proposal.of([*fitted.scaled(1 - NEW_SHARE), new])
-        for _ in range(EM_STEPS):
-            fitted = fitted.refitted(points, weights)
         return fitted
 
 
@@ -208,9 +221,9 @@ def _kish(weights: Vector) -> float:
     return float(1 / (weights @ weights))
 
 
-def _tempered(log_weights: Vector, ess: float) -> Vector:
+def _tempered(log_weights: Vector, ess: int) -> Vector:
     """Normalised weights, their largest cut down so that at least `ess` draws count."""
     weights: Vector = softmax(log_weights)
     if _kish(weights) < ess:
-        weights = softmax(np.minimum(log_weights, np.sort(log_weights)[-math.ceil(ess)]))
+        weights = softmax(np.minimum(log_weights, np.sort(log_weights)[-min(ess, len(weights))]))
     return weights

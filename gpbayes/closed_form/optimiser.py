@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 from scipy.optimize import Bounds, minimize
@@ -11,8 +12,13 @@ from gpbayes.closed_form.surface import Surface
 from gpbayes.spec.errors import InputError
 from gpbayes.tables.arrays import Mask, Matrix, Vector
 
-SEARCH_SECONDS = 2.0  # By the solver's own cost formula. It sets the number of starts.
-CANDIDATES_PER_START = 12  # Screened without gradients; together they cost a tenth of a climb.
+# What one stage of a search may cost, by the solver's own formula. It limits the number of climbs.
+SEARCH_SECONDS, GLANCE_SECONDS = 3.0, 0.2
+GRADIENT_COST = 3  # In likelihoods.
+FEWEST_STARTS = 2
+HANDFUL = 12  # Candidates for one start, screened without gradients at a tenth of a climb's cost.
+MOST_HOPS = 3
+NEW_PEAK = 0.01  # A gain in log density that is more than polish.
 MOST_ITERATIONS = 500
 LEVEL = 1e-3  # A slope in a log parameter below which the climb is over.
 SMALLEST_GAIN = 1e-9  # Of log density in one iteration.
@@ -39,16 +45,28 @@ class Climber:
         self.surface, self.starts = surface, starts
         self.lower, self.upper = surface.points(starts.lower), surface.points(starts.upper)
 
-    def search(self, seed: int, known: Sequence[Vector] = ()) -> list[Peak]:
-        """The distinct peaks, highest first, from random starts and from `known` values."""
+    def search(self, seed: int, known: Sequence[Vector] = (), thorough: bool = True) -> list[Peak]:
+        """The distinct peaks, highest first, from `known` values and from random starts.
+
+        A thorough search then hops from the highest peak, for as long as that finds a higher one.
+        """
         rng = np.random.default_rng([seed, self.surface.height.value])
-        points = [*map(self.surface.points, known), *self._screened(rng, bool(known))]
-        peaks = self._distinct(self.surface.workers.map(self.climb, points))
+        climb_seconds = GRADIENT_COST * self.surface.marginal.cost * (10 + 5 * len(self.lower))
+        affordable = int((SEARCH_SECONDS if thorough else GLANCE_SECONDS) / climb_seconds)
+        count = min(max(affordable, 0 if known else FEWEST_STARTS), self.starts.wanted)
+        handfuls = [self.starts.candidates(HANDFUL, rng) for _ in range(count)]
+        peaks = self._from_best_of([*(values[None] for values in known), *handfuls], [])
         if not peaks:
             raise InputError(
                 "The covariance is singular at every start that was tried. Let the noise be "
                 "fitted or give it a larger value, and check the scale of any fixed amplitude."
             )
+        for _ in range(MOST_HOPS if thorough else 0):
+            best = peaks[0]
+            hops = self.starts.hops(self.surface.values(best.point), HANDFUL, rng)
+            peaks = self._from_best_of(list(islice(hops, affordable)), peaks)
+            if peaks[0].height < best.height + NEW_PEAK:
+                break
         return peaks
 
     def climb(self, start: Vector) -> Peak:
@@ -125,18 +143,13 @@ class Climber:
         symmetric: Matrix = (rows + rows.T) / 2
         return symmetric
 
-    def _screened(self, rng: np.random.Generator, helped: bool) -> Matrix:
-        """The best of each handful of candidates; the best overall would all be alike."""
-        size = len(self.lower)
-        climb_seconds = 3 * self.surface.marginal.cost * (10 + 5 * size)
-        fewest, most = (0, 2 + size) if helped else (2, 2 + 2 * size)
-        if self.starts.spans.any():
-            fewest, most = 2 * fewest, 2 * most
-        count = int(np.clip(SEARCH_SECONDS / climb_seconds, fewest, most))
-        points = self.surface.points(self.starts.candidates(count * CANDIDATES_PER_START, rng))
-        heights = self.surface.heights(points).reshape(count, CANDIDATES_PER_START)
-        chosen: Matrix = points[heights.argmax(axis=1) + CANDIDATES_PER_START * np.arange(count)]
-        return chosen
+    def _from_best_of(self, handfuls: Sequence[Matrix], found: Sequence[Peak]) -> list[Peak]:
+        """Climb from the best of each handful of candidates; the best overall would be alike."""
+        points = [self.surface.points(values) for values in handfuls]
+        chosen = [
+            each[self.surface.heights(each).argmax() if len(each) > 1 else 0] for each in points
+        ]
+        return self._distinct([*found, *self.surface.workers.map(self.climb, chosen)])
 
     def _distinct(self, peaks: Sequence[Peak]) -> list[Peak]:
         kept: list[Peak] = []

@@ -37,7 +37,7 @@ class Student:
     def distances(self, points: Matrix) -> Vector:
         """Squared Mahalanobis distances from the centre."""
         whitened = np.linalg.inv(self.root) @ (points - self.centre).T
-        squares: Vector = (whitened**2).sum(axis=0)
+        squares: Vector = np.einsum("ij,ij->j", whitened, whitened)
         return squares
 
     def log_density(self, distances: Vector) -> Vector:
@@ -79,6 +79,11 @@ class Proposal:
     def scaled(self, share: float) -> list[Student]:
         """The components, to make up that share of a larger mixture."""
         return [replace(each, share=share * each.share) for each in self.components]
+
+    def with_component_at(self, point: Vector, share: float) -> Self:
+        """Add a component, shaped like the nearest one."""
+        nearest = min(self.components, key=lambda each: each.distances(point[None])[0])
+        return self.of([*self.scaled(1 - share), replace(nearest, share=share, centre=point)])
 
     def draw(self, count: int, rng: np.random.Generator) -> Matrix:
         """Independent draws, in random order."""

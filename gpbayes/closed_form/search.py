@@ -18,6 +18,9 @@ from gpbayes.tables.problem import JITTER
 
 RIVAL = 10.0  # A mode within this log density of the best may win once the prior is dropped.
 MOST_RIVALS = 3
+# NUTS takes about 30 gradients, or 90 likelihoods, for each effective draw, and its warm-up costs
+# as much as 800 of those. It is not tried where the solver's cost formula makes that an hour.
+NUTS_COST, NUTS_WARM_UP, NUTS_SECONDS = 90, 800, 3600.0
 NUTS_STARTS = 100  # Importance draws, resampled, among which the chains pick their starts.
 
 
@@ -43,7 +46,9 @@ class Search:
         if start is None:
             modes, mass = self._modes_for(seed), self.surface(Height.MASS)
             rivals = [m.point for m in modes[:MOST_RIVALS] if m.height > modes[0].height - RIVAL]
-            peak = climber.search(seed, [mass.values(point) for point in rivals])[0]
+            # The density differs from the mass only by a Jacobian, so its peaks are mostly known.
+            known = [mass.values(point) for point in rivals]
+            peak = climber.search(seed, known, thorough=height is Height.LIKELIHOOD)[0]
         else:
             peak = climber.climb(surface.points(np.asarray(start, dtype=float)))
             if peak.height == -np.inf:
@@ -86,16 +91,20 @@ class Search:
         sample = sampler.run(ess, np.random.default_rng([seed, ess]))
         if sample.suffices(ess):
             return sampler.draws(sample)
+        shortfall = (
+            f"Importance sampling reached {sample.ess:,.0f} effective draws of {ess:,}, with k-hat "
+            f"{sample.pareto[1]:.2f}"
+        )
+        if NUTS_COST * (ess + NUTS_WARM_UP) * self.marginal.cost > NUTS_SECONDS:
+            note = f"{shortfall}, and NUTS would take too long on a table of this size."
+            return replace(sampler.draws(sample), note=note)
 
         from gpbayes.closed_form import nuts  # Importing nutpie takes seconds.
 
         starts = modes[0].point[None]
         if len(sample.points):
             starts = sample.points[sampler.draws(sample).spaced(NUTS_STARTS)]
-        note = (
-            f"Importance sampling reached {sample.ess:,.0f} effective draws of {ess:,} with k-hat "
-            f"{sample.pareto[1]:.2f}, so the closed form was sampled by NUTS on its own gradient."
-        )
+        note = f"{shortfall}, so the closed form was sampled by NUTS on its own gradient."
         root = max(sample.proposal.components, key=lambda component: component.share).root
         return replace(nuts.sample(mass, starts, root, ess, seed), note=note)
 

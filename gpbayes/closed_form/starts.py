@@ -1,6 +1,9 @@
 """Where the data suggest that each hyperparameter lies: starts and limits for the optimiser."""
 
 import math
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import product
 
 import numpy as np
 
@@ -16,7 +19,10 @@ REACH = 1e4  # How far past the plausible range the optimiser may go; there the 
 SIGNED_REACH = 20.0  # The same for parameters that are already logs.
 PRIOR_REACH = 1e12  # A very vague prior, such as Gamma(0.001, 0.001), is followed only this far.
 BULK = 0.1, 0.9  # The quantiles of a prior between which it suggests starts.
+FAVOURED = 0.001, 0.999
 FROM_PRIOR = 1 / 3  # The share of candidates that the priors suggest.
+RUNGS = 0.1, 0.8, 0.45  # Where in its range a lengthscale hops to, most promising first.
+NEARBY = 0.7  # In logs: a hop of less than a factor of two would climb back.
 MULTIPLES = {1: 0.7, 2: 0.2, 3: 0.1}  # The strongest line may be a harmonic of the true period.
 
 
@@ -27,6 +33,11 @@ class Starts:
         self.marginal, self.prior, self.problem = marginal, prior, marginal.problem
         self.positive = np.array([p.positive for p in self.problem.free], dtype=bool)
         self.spread = math.sqrt(np.mean(marginal.rough**2))
+        # Neighbours differ by the noise, and by the signal too: so this is the most it can be.
+        steps = np.diff(marginal.rough)
+        self.roughness = min(
+            self.spread, math.sqrt(np.mean(steps**2) / 2) if steps.any() else math.inf
+        )
         bulk = np.array([prior.quantiles(p) for p in BULK])
         ranges = np.reshape([self._range(p) for p in self.problem.free], (-1, 2)).T
         # Where the data have no scale, as with a constant y, the prior stands in.
@@ -52,6 +63,37 @@ class Starts:
                 values[:, position] = self._periods(position, values[:, position], rng)
         allowed = (self.prior.lower < values) & (values < self.prior.upper)
         return np.where(allowed, values, of_prior)
+
+    @property
+    def wanted(self) -> int:
+        """How many starts the model deserves. Its many peaks come from lengthscales and periods."""
+        roles = [parameter.role for parameter in self.problem.free]
+        return 2 + 2 * roles.count(Role.LENGTHSCALE) + 8 * roles.count(Role.PERIOD)
+
+    def hops(self, values: Vector, count: int, rng: np.random.Generator) -> Iterator[Matrix]:
+        """Candidates that keep a fit but give one of its terms another job.
+
+        Random starts seldom get every term right at once. On the CO2 data with a quadratic term,
+        one in twenty reaches the highest peak, and half of the hops to a short lengthscale do.
+        """
+        names = self.problem.names
+        for rung, (position, parameter) in product(RUNGS, enumerate(self.problem.free)):
+            if parameter.role not in (Role.LENGTHSCALE, Role.PERIOD):
+                continue
+            fresh, moved = self.candidates(count, rng), np.tile(values, (count, 1))
+            for term in self.problem.terms:
+                if parameter.name in term.parameters and term.amplitude in names:
+                    moved[1:, names.index(term.amplitude)] = fresh[1:, names.index(term.amplitude)]
+            if parameter.role is Role.PERIOD:
+                moved[:, position] = fresh[:, position]
+                yield moved
+                continue
+            moved[:, position] = to = self.low[position] ** (1 - rung) * self.high[position] ** rung
+            if (
+                abs(math.log(to / values[position])) > NEARBY
+                and self.lower[position] < to < self.upper[position]
+            ):
+                yield moved
 
     def steps(self, values: Vector) -> Vector:
         """A sensible first step in each log. A period's is small: its errors add up over cycles."""
@@ -79,10 +121,7 @@ class Starts:
             case Role.AMPLITUDE:
                 return self._amplitudes(parameter)
             case Role.NOISE:
-                # Neighbours differ by the noise, and by the signal too: so this is an upper guess.
-                steps = np.diff(self.marginal.rough)
-                rough = math.sqrt(np.mean(steps**2) / 2) if steps.any() else self.spread
-                return min(rough, self.spread) / 10, min(rough, self.spread)
+                return self.roughness / 10, self.roughness
             case _:
                 return 0.0, 0.0
 
@@ -94,7 +133,11 @@ class Starts:
         whole = self.spread / unit if unit else 0.0
         if any(factor.kind is Kind.SPLINE for factor in term.factors):
             return whole / 3, 100 * whole  # The size of a curvature, large for a wiggly curve.
-        return whole / (2 if len(self.problem.terms) == 1 else 30), 2 * whole
+        if len(self.problem.terms) == 1:
+            return whole / 2, 2 * whole
+        return min(
+            whole / 10, whole * self.roughness / self.spread / 5
+        ) if whole else 0.0, 2 * whole
 
     def _geometry(self, columns: list[int]) -> tuple[float, float]:
         """The usual gap between distinct values, and the extent; zeros for a constant input."""
@@ -114,13 +157,22 @@ class Starts:
 
     def _periods(self, position: int, others: Vector, rng: np.random.Generator) -> Vector:
         """Mostly lines of the periodogram, chosen by their power; else `others`."""
-        x = self.marginal.x[:, self._factor(self.problem.free[position]).columns[0]]
         periods = others.copy()
-        favoured = tuple(self.prior.quantiles(p)[position] for p in (0.001, 0.999))
-        for offset, (shortest, longest) in enumerate([(0.0, math.inf), favoured]):
-            lines, power = strongest_periods(x, self.marginal.rough, shortest, longest)
+        for offset, (lines, power) in enumerate(self._lines[position]):
             if len(lines):
                 slots = periods[offset::3]
                 multiples = rng.choice(list(MULTIPLES), len(slots), p=list(MULTIPLES.values()))
                 slots[:] = multiples * rng.choice(lines, len(slots), p=power / power.sum())
         return periods
+
+    @cached_property
+    def _lines(self) -> dict[int, list[tuple[Vector, Vector]]]:
+        """For each period: the strongest lines of all, and of those that its prior favours."""
+        lines = {}
+        favoured = np.transpose([self.prior.quantiles(p) for p in FAVOURED])
+        for position, parameter in enumerate(self.problem.free):
+            if parameter.role is Role.PERIOD:
+                x, y = self.marginal.x[:, self._factor(parameter).columns[0]], self.marginal.rough
+                ranges = (0.0, math.inf), favoured[position]
+                lines[position] = [strongest_periods(x, y, *each) for each in ranges]
+        return lines

@@ -21,13 +21,18 @@ def test_the_motorcycle_has_the_known_optima():
 
 
 def test_mauna_loa_has_the_known_optimum_with_its_twins_in_order():
-    best = co2().maximum_likelihood(0)
+    best = co2().maximum_likelihood(0, start=np.array([1, 1, 1.5, 120, 7, 60, 55, 0.22]))
     assert best.log_likelihood == pytest.approx(-140.881, abs=1e-3)
     assert_allclose(best.values, [51.9, 45.0, 1.52, 82.0, 2.64, 0.626, 0.474, 0.238], rtol=0.01)
     forecast = predict(co2(), [2012.0], best.values).function
     assert_allclose([*forecast.mean, *forecast.sd], [385.6, 1.36], atol=0.05)
     season = predict(co2(), 1997 + np.arange(60) / 12, best.values, component="season")
     assert np.ptp(season.function.mean) == pytest.approx(6.7, abs=0.1)
+
+
+def test_mauna_loa_has_a_higher_optimum_where_the_season_carries_the_trend():
+    # scikit-learn gives this likelihood at the values found.
+    assert co2().maximum_likelihood(0).log_likelihood == pytest.approx(-133.310, abs=1e-3)
 
 
 def test_a_quadratic_term_finds_the_higher_of_two_optima():
