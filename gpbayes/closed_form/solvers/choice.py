@@ -1,25 +1,36 @@
 """Choose a solver from the structure of the kernel, the inputs and the noise."""
 
+import math
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 
 import psutil
 
+from gpbayes.closed_form.solvers.basis import basis
 from gpbayes.closed_form.solvers.dense import Dense
+from gpbayes.closed_form.solvers.kronecker import Kronecker
 from gpbayes.closed_form.solvers.protocol import Declined, Solver, Structure
 from gpbayes.closed_form.solvers.state_space import StateSpace
 from gpbayes.closed_form.solvers.toeplitz import Toeplitz
 from gpbayes.closed_form.solvers.woodbury import NoiseAlone, with_finite_terms
-from gpbayes.spec.errors import InputError
+from gpbayes.spec.errors import InputError, listed
 from gpbayes.spec.model import choice
 
 MEMORY_SHARE = 0.5  # Of the machine's memory; the rest is for the table, PyMC and the system.
 GIGABYTE = 1e9
+# An exact answer is worth a wait: up to this many seconds a likelihood, which is a full-Bayes fit
+# in a minute or two, or up to this many times what an approximation would take.
+WORTH_WAITING, WORTH_TIMES = 0.02, 3
+SLOWEST = 60.0  # Seconds a likelihood. Past it a fit takes days, so it has to be asked for by name.
 
 SOLVERS: dict[str, Callable[[Structure], Solver]] = {
     "dense": Dense,
     "toeplitz": with_finite_terms(Toeplitz),
     "state_space": with_finite_terms(StateSpace),
     "finite_rank": with_finite_terms(NoiseAlone),
+    "kronecker": with_finite_terms(Kronecker),
+    "basis": basis,
 }
 
 
@@ -29,31 +40,68 @@ def memory_limit() -> int:
 
 
 def choose_solver(structure: Structure, name: str = "auto") -> Solver:
-    """The solver of that name, or with "auto" the quickest one that suits.
+    """The solver of that name, or with "auto" the quickest that suits, exact if that is affordable.
 
     Raises
     ------
     InputError
-        Before anything large is allocated, with each solver's reason for declining.
+        Before anything large is allocated, with the kernels and sizes that would work.
     """
     name = choice(name, ["auto", *SOLVERS], "solver")
-    suited, reasons = [], []
-    for each in SOLVERS if name == "auto" else [name]:
+    if name != "auto":
         try:
-            suited.append(_within_memory(SOLVERS[each](structure)))
+            return _build(name, structure, math.inf)
         except Declined as reason:
-            reasons.append(f"The {each} solver needs {reason}.")
+            others = listed(_survey(structure)[0])
+            instead = f"These suit it: {others}." if others else "No other solver suits it either."
+            raise InputError(
+                f"The {name} solver cannot fit this model: it needs {reason}. {instead}"
+            ) from None
+    suited, reasons = _survey(structure)
     if not suited:
         raise InputError(
-            f"Cannot fit this model to {len(structure.x):,} distinct inputs. {' '.join(reasons)}"
+            f"No solver can fit this model to {len(structure.x):,} distinct inputs. "
+            f"Change the model to suit one, or fit fewer rows: any kernel works on about "
+            f"{_most_dense_rows(structure):,}.\n" + "\n".join(reasons)
         )
-    return min(suited, key=lambda solver: solver.cost)
+    return min(suited.values(), key=_rank)
 
 
-def _within_memory(solver: Solver) -> Solver:
+def _survey(structure: Structure) -> tuple[dict[str, Solver], list[str]]:
+    """The solvers that suit, and why each of the others does not."""
+    suited, reasons = {}, []
+    for name in SOLVERS:
+        try:
+            suited[name] = _build(name, structure, SLOWEST)
+        except Declined as reason:
+            reasons.append(f"- {name} needs {reason}.")
+    return suited, reasons
+
+
+def _build(name: str, structure: Structure, slowest: float) -> Solver:
+    solver = SOLVERS[name](structure)
     if solver.memory > memory_limit():
         raise Declined(
             f"{solver.memory / GIGABYTE:,.1f} GB of memory, and may use "
-            f"{memory_limit() / GIGABYTE:,.1f} GB here; fit fewer rows, or average nearby ones"
+            f"{memory_limit() / GIGABYTE:,.1f} GB here"
+        )
+    if solver.cost > slowest:
+        raise Declined(
+            f"about {solver.cost:,.0f} seconds for each likelihood, so it runs only if named"
         )
     return solver
+
+
+def _rank(solver: Solver) -> float:
+    return solver.cost if solver.exact else max(WORTH_WAITING, WORTH_TIMES * solver.cost)
+
+
+def _most_dense_rows(structure: Structure) -> int:
+    """The most rows that the dense solver would take unasked, to two figures."""
+    rows = len(structure.x)
+    while rows > 1:
+        rows = int(float(f"{0.9 * rows:.2g}"))
+        with suppress(Declined):
+            _build("dense", replace(structure, x=structure.x[:rows]), SLOWEST)
+            break
+    return rows

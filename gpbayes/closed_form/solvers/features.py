@@ -2,15 +2,15 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
 from functools import reduce
 from itertools import combinations_with_replacement
 
 import numpy as np
 
 from gpbayes.closed_form.kernels import standardised
+from gpbayes.closed_form.repeats import Groups
 from gpbayes.spec.kernels import Kind
-from gpbayes.tables.arrays import Indices, Matrix
+from gpbayes.tables.arrays import Matrix
 from gpbayes.tables.problem import KernelFactor, Term
 
 FINITE_KINDS = (Kind.CONSTANT, Kind.LINEAR, Kind.POLYNOMIAL, Kind.GROUP)
@@ -34,17 +34,6 @@ def features(term: Term, x: Matrix, known: Matrix) -> Matrix:
     )
 
 
-def levels(x: Matrix, columns: Sequence[int]) -> tuple[Indices, Indices]:
-    """A row for each distinct value of some columns, in sorted order, and each row's level."""
-    codes = np.zeros(len(x), dtype=np.intp)
-    for column in columns:  # Several times quicker than `np.unique` along an axis.
-        values, within = np.unique(x[:, column], return_inverse=True)
-        codes = np.unique(codes * len(values) + within, return_inverse=True)[1]
-    rows = np.empty(codes.max() + 1, dtype=np.intp)
-    rows[codes] = np.arange(len(x))
-    return rows, codes
-
-
 def _rank(factor: KernelFactor, x: Matrix) -> int:
     match factor.kind:
         case Kind.LINEAR:
@@ -52,7 +41,7 @@ def _rank(factor: KernelFactor, x: Matrix) -> int:
         case Kind.POLYNOMIAL:
             return math.comb(len(factor.columns) + factor.degree, factor.degree)
         case _:
-            return len(levels(x, factor.columns)[0])
+            return len(Groups.of(x[:, factor.columns]))
 
 
 def _features(factor: KernelFactor, x: Matrix, known: Matrix) -> Matrix:
@@ -68,6 +57,6 @@ def _features(factor: KernelFactor, x: Matrix, known: Matrix) -> Matrix:
                 monomials.append(weight * s[:, chosen].prod(axis=1))
             return np.column_stack(monomials)
         case _:  # A group; a constant is the group of no columns.
-            labels = known[levels(known, factor.columns)[0]][:, factor.columns]
+            labels = known[Groups.of(known[:, factor.columns]).first][:, factor.columns]
             member: Matrix = (x[:, None, factor.columns] == labels).all(axis=2).astype(float)
             return member

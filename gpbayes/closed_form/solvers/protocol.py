@@ -115,6 +115,7 @@ class Solver(ABC):
     """
 
     name: str
+    exact = True  # One that is not says how far off it is in `approximation`.
 
     def __init__(self, structure: Structure) -> None:
         self.structure = structure

@@ -15,7 +15,9 @@ from gpbayes.closed_form.solvers.structured import (
     StructuredFactor,
     StructuredSolver,
 )
+from gpbayes.records.engine import Approximation
 from gpbayes.tables.arrays import Array, Matrix, Vector
+from gpbayes.tables.problem import Term
 
 type Builder = Callable[[Structure], StructuredSolver]
 
@@ -41,8 +43,8 @@ class Woodbury(StructuredSolver):
 
     def __init__(self, structure: Structure, base: StructuredSolver) -> None:
         super().__init__(structure)
-        self.base, self.name = base, base.name
-        self.finite = tuple(filter(is_finite, structure.terms))
+        self.base, self.name, self.exact = base, base.name, base.exact
+        self.finite = tuple(term for term in structure.terms if term not in base.structure.terms)
         self.ranks = [rank(term, structure.x) for term in self.finite]
         self.parts = PerTargets(self._split)
 
@@ -67,7 +69,14 @@ class Woodbury(StructuredSolver):
         return np.repeat(each, self.ranks, axis=-1)
 
     def factorise(self, named: Named, variance: Vector) -> StructuredFactor:
-        return _Factor(self, self.base.factorise(named, variance))
+        return self.extend(self.base.factorise(named, variance))
+
+    def extend(self, factor: StructuredFactor) -> StructuredFactor:
+        """Add the finite-rank terms to a factor of the base."""
+        return _Factor(self, factor)
+
+    def approximation(self, named: Named, variance: Vector) -> Approximation | None:
+        return self.base.approximation(named, variance)
 
     def grams(
         self, batch: Batch, variance: Matrix, residual: Matrix, features: Matrix
@@ -86,13 +95,17 @@ class Woodbury(StructuredSolver):
         draws = np.zeros((count, len(targets.x)))
         if rest := self._rest(targets):
             draws += self.base.prior_draws(named, rest, count, rng)
-        for term in filter(is_finite, targets.terms):
+        for term in self.own_terms(targets):
             u = features(term, targets.x, targets.x)
             draws += rng.normal(0, named[term.amplitude], (count, u.shape[1])) @ u.T
         return draws
 
+    def own_terms(self, targets: Targets) -> list[Term]:
+        """Those of the targets' terms that the base solver does not know."""
+        return [term for term in targets.terms if term in self.finite]
+
     def _rest(self, targets: Targets) -> Targets | None:
-        terms = tuple(term for term in targets.terms if not is_finite(term))
+        terms = tuple(term for term in targets.terms if term not in self.finite)
         return replace(targets, terms=terms) if terms else None
 
     def _split(self, targets: Targets) -> tuple[Targets | None, Matrix]:
@@ -137,7 +150,7 @@ class _Factor(StructuredFactor):
         rest, u = self.solver.parts(targets)
         u = u * self.amplitudes
         unsure, variances = u @ self.correction.inverse_root, np.zeros(len(u))
-        if finite := tuple(filter(is_finite, targets.terms)):
+        if finite := self.solver.own_terms(targets):
             # A level that the data lack has no feature, and keeps its whole prior variance.
             prior = prior_variance(finite, self.named, targets.x)
             unseen = prior - squares(u)

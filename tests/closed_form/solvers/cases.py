@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from gpbayes.closed_form.solvers.basis import Accuracy
 from gpbayes.closed_form.solvers.choice import choose_solver
 from gpbayes.closed_form.solvers.protocol import Structure, Targets
 from gpbayes.spec.model import Model
@@ -22,6 +23,7 @@ class Case:
     noise: float = 0.3
     spread: float = 0.0  # The sd of the log of each row's variance.
     tolerance: float = 1e-9  # Relative to the largest entry of each output.
+    accuracy: Accuracy | None = None  # For the basis solver, in place of its usual one.
 
     @cached_property
     def problem(self):
@@ -52,7 +54,10 @@ class Case:
 
     @cached_property
     def solver(self):
-        return choose_solver(self.structure, self.solver_name)
+        solver = choose_solver(self.structure, self.solver_name)
+        if self.accuracy:
+            getattr(solver, "base", solver).accuracy = self.accuracy
+        return solver
 
     @cached_property
     def dense(self):
@@ -71,13 +76,32 @@ class Case:
         return Targets(self.problem.terms_of(component), x, self.structure.x)
 
 
-def _series(times, **others):
+def series(times, **others):
     """Rows at some times; and targets between them, on them and beyond both ends, out of order."""
     rng, span = np.random.default_rng(3), np.ptp(times)
     asked = rng.uniform(times.min() - span / 4, times.max() + span / 4, 40)
     asked[:5] = times[[0, -1, 3, 3, 7 % len(times)]]
     labels = {name: rng.integers(0, column.max() + 2, 40) for name, column in others.items()}
     return {"t": times, **others}, {"t": asked, **labels}
+
+
+def panel(sites, weeks, missing=0.0):
+    """Sites on a square, of which two share a position; and targets at old and new sites."""
+    rng = np.random.default_rng(6)
+    places = rng.uniform(0, 5, (sites + 3, 2))
+    places[1] = places[0]
+    site, week = np.indices((sites, weeks)).reshape(2, -1)
+    kept = rng.random(len(site)) >= missing
+    site, week = site[kept], week[kept]
+    asked, moved = rng.integers(0, sites + 3, (2, 40))
+    moved[:30] = asked[:30]  # The last ten have one site's label and another's position.
+
+    def columns(label, place, week):
+        east, north = places[place].T
+        rain = np.sin(week * (1.0 + label))
+        return {"week": week + 0.0, "east": east, "north": north, "site": label, "rain": rain}
+
+    return columns(site, site, week), columns(asked, moved, rng.uniform(-3, weeks + 6, 40).round(1))
 
 
 GRID = np.arange(120) / 16  # Exact, so that both solvers are given the very same matrix.
@@ -98,39 +122,82 @@ FINITE = (
     "constant(amplitude=3) + polynomial(degree=2, amplitude=0.7) + "
     "group('g', amplitude=1.2) * linear('t')"
 )
+FIELD = (
+    "rbf('east', 'north', lengthscale=2, isotropic=True, amplitude=1.3) * "
+    "periodic('week', period=13, lengthscale=1.1) * rbf('week', lengthscale=40)"
+)
+FLEETING = (
+    "rbf('east', 'north', lengthscale=2, isotropic=True, amplitude=1) * "
+    "rbf('week', lengthscale=0.6)"
+)
+SITES = "group('site', amplitude=0.8)"
+MAIN_EFFECTS = "matern32('week', lengthscale=9, amplitude=0.5) + linear('east', amplitude=0.4)"
 # The noise of a model that has none. The condition number is then about 1e11, and Cholesky
 # itself keeps about five digits.
 JITTER = {"noise": 1e-9**0.5, "tolerance": 1e-4}
+UNTRUNCATED = {"spread": 1, "accuracy": Accuracy(threshold=1e-12)}
 
 CASES = {
-    "toeplitz": Case("toeplitz", SEASONAL, *_series(GRID)),
-    "toeplitz, gaps": Case("toeplitz", SEASONAL, *_series(MONTHS)),
-    "toeplitz, rough": Case("toeplitz", TWO_MATERNS, *_series(GAPPED)),
+    "toeplitz": Case("toeplitz", SEASONAL, *series(GRID)),
+    "toeplitz, gaps": Case("toeplitz", SEASONAL, *series(MONTHS)),
+    "toeplitz, rough": Case("toeplitz", TWO_MATERNS, *series(GAPPED)),
     "toeplitz, sharper than a step": Case(
-        "toeplitz", "rbf(lengthscale=0.003, amplitude=1)", *_series(GAPPED)
+        "toeplitz", "rbf(lengthscale=0.003, amplitude=1)", *series(GAPPED)
     ),
     "toeplitz, finite terms": Case(
-        "toeplitz", f"{SEASONAL} + {FINITE}", *_series(GAPPED, g=LABELS[: len(GAPPED)])
+        "toeplitz", f"{SEASONAL} + {FINITE}", *series(GAPPED, g=LABELS[: len(GAPPED)])
     ),
-    "toeplitz, no noise": Case("toeplitz", SMOOTH, *_series(GRID), **JITTER),
-    "toeplitz, gaps and no noise": Case("toeplitz", SMOOTH, *_series(GAPPED), **JITTER),
+    "toeplitz, no noise": Case("toeplitz", SMOOTH, *series(GRID), **JITTER),
+    "toeplitz, gaps and no noise": Case("toeplitz", SMOOTH, *series(GAPPED), **JITTER),
     "toeplitz, periodic and no noise": Case(
-        "toeplitz", "periodic(period=1.1, lengthscale=1, amplitude=1)", *_series(GAPPED), **JITTER
+        "toeplitz", "periodic(period=1.1, lengthscale=1, amplitude=1)", *series(GAPPED), **JITTER
     ),
-    "state space": Case("state_space", MATERN52, *_series(IRREGULAR), spread=1),
-    "state space, a sum": Case("state_space", TWO_MATERNS, *_series(IRREGULAR), spread=1),
+    "state space": Case("state_space", MATERN52, *series(IRREGULAR), spread=1),
+    "state space, a sum": Case("state_space", TWO_MATERNS, *series(IRREGULAR), spread=1),
     "state space, finite terms and repeated times": Case(
-        "state_space", f"{FINITE} + {MATERN52}", *_series(IRREGULAR.round(1), g=LABELS), spread=1
+        "state_space", f"{FINITE} + {MATERN52}", *series(IRREGULAR.round(1), g=LABELS), spread=1
     ),
     "state space, a diffuse line": Case(
-        "state_space", f"{MATERN52} + linear(amplitude=1e3)", *_series(IRREGULAR), tolerance=1e-6
+        "state_space", f"{MATERN52} + linear(amplitude=1e3)", *series(IRREGULAR), tolerance=1e-6
     ),
-    "state space, no noise": Case("state_space", MATERN52, *_series(CLUSTERED), **JITTER),
+    "state space, no noise": Case("state_space", MATERN52, *series(CLUSTERED), **JITTER),
     "state space, a sum and no noise": Case(
-        "state_space", TWO_MATERNS, *_series(CLUSTERED), **JITTER
+        "state_space", TWO_MATERNS, *series(CLUSTERED), **JITTER
     ),
     "state space, nearly constant": Case(
-        "state_space", "matern52(lengthscale=1e4, amplitude=1)", *_series(IRREGULAR), **JITTER
+        "state_space", "matern52(lengthscale=1e4, amplitude=1)", *series(IRREGULAR), **JITTER
     ),
-    "finite rank": Case("finite_rank", FINITE, *_series(IRREGULAR, g=LABELS), spread=1),
+    "kronecker": Case("kronecker", f"{FIELD} + {SITES}", *panel(7, 30)),
+    "kronecker, gaps": Case("kronecker", f"{SITES} + {FIELD}", *panel(7, 30, missing=0.15)),
+    "kronecker, one kernel on all inputs": Case(
+        "kronecker", "rbf('week', 'east', lengthscale=[5, 1], amplitude=1)", *panel(7, 30, 0.05)
+    ),
+    "kronecker, gaps and no noise": Case(
+        "kronecker", f"{FIELD} + {SITES}", *panel(7, 30, missing=0.15), **JITTER
+    ),
+    "basis": Case("basis", f"{FIELD} + {SITES}", *panel(7, 30, missing=0.3), **UNTRUNCATED),
+    "basis, no site effects": Case("basis", FIELD, *panel(7, 30, missing=0.3), **UNTRUNCATED),
+    "basis, a sum and a covariate": Case(
+        "basis",
+        f"{MAIN_EFFECTS} + linear('rain', amplitude=1) + {SITES} + {FIELD}",
+        *panel(5, 20, missing=0.3),
+        **UNTRUNCATED,
+    ),
+    "basis, little noise": Case(
+        "basis",
+        f"{FIELD} + {SITES}",
+        *panel(7, 30, missing=0.15),
+        noise=1e-3,
+        tolerance=1e-5,
+        accuracy=Accuracy(threshold=1e-12),
+    ),
+    "basis, in windows": Case(
+        "basis",
+        f"{SITES} + linear('week', amplitude=1) + {FLEETING}",
+        *panel(3, 110, missing=0.3),
+        spread=1,
+        tolerance=1e-7,  # The inverse converges only as the square root of what is lost.
+        accuracy=Accuracy(threshold=1e-12, quick_modes=0, lost=1e-15),
+    ),
+    "finite rank": Case("finite_rank", FINITE, *series(IRREGULAR, g=LABELS), spread=1),
 }

@@ -1,0 +1,229 @@
+"""Any sum of site × time products, with any variances and any number of gaps.
+
+Solves are exact, by conjugate gradients on the true covariance, and so are the posterior means
+and draws that follow from them. The determinant and the variances come from a `truncated` basis:
+on the whole panel if its rank allows, and otherwise on `windows` of time.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from gpbayes.closed_form.kernels import Gradient, Named, prior_variance
+from gpbayes.closed_form.repeats import Groups
+from gpbayes.closed_form.solvers.features import is_finite
+from gpbayes.closed_form.solvers.iterative import conjugate_gradients
+from gpbayes.closed_form.solvers.modes import Modes, Side, sandwich
+from gpbayes.closed_form.solvers.panel import Panel
+from gpbayes.closed_form.solvers.protocol import Structure, Targets
+from gpbayes.closed_form.solvers.separable import ROUNDING, PanelFactor, PanelSolver, root
+from gpbayes.closed_form.solvers.structured import StructuredFactor, StructuredSolver, slices
+from gpbayes.closed_form.solvers.truncated import Truncated
+from gpbayes.closed_form.solvers.windows import (
+    LONGEST_MEMORY,
+    Window,
+    Windowed,
+    shortest_overlap,
+    spans,
+)
+from gpbayes.closed_form.solvers.woodbury import Woodbury
+from gpbayes.records.engine import Approximation
+from gpbayes.spec.kernels import Kind
+from gpbayes.tables.arrays import Array, Matrix, Vector
+from gpbayes.tables.problem import Term
+
+PRECISION = 1e-10  # Of a solve, in units of the noise.
+MOST_STEPS = 200  # About five are needed, unless the basis is at its limit.
+MOST_FEATURE_ENTRIES = 2**25  # Windows need finite-rank terms as a matrix: 270 MB.
+# An error in the log likelihood that changes by a few times itself as a scale doubles moves a
+# scale known to 5% by a quarter of its sd. The other limit is on the function's sd.
+SETTLED_LIKELIHOOD, SETTLED_SD = 1.0, 0.05
+# Seconds on one core of an AMD EPYC: for a call, a cell, and an entry of either kernel matrix.
+CALL_COST, CELL_COST, ENTRY_COST = 2e-3, 4e-7, 1e-7
+GRIDS, MATRICES = 30, 8  # Arrays of the size of the panel, and of a kernel matrix, alive at once.
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    """How much is kept. `benchmarks/approximations.py` measures the errors that result."""
+
+    threshold: float = 0.005  # On a mode's prior variance over its noise variance.
+    quick_modes: int = 1500  # Up to here the whole panel is quicker than windows.
+    most_modes: int = 4000  # In one basis, whose factor then takes 130 MB and a second.
+    lost: float = 0.2  # The log likelihood that windows may lose.
+
+    def finer(self) -> "Accuracy":
+        """To measure this one against."""
+        return Accuracy(
+            self.threshold / 10, self.quick_modes, 3 * self.most_modes // 2, self.lost / 10
+        )
+
+    def truncate(self, modes: Modes, windows: int = 1) -> Truncated:
+        """The more the windows, the fewer modes each may keep."""
+        most = max(self.most_modes // windows, self.most_modes // 2)
+        beyond = np.sort(modes.information, axis=None)[: -most or None]
+        return Truncated(modes, max(self.threshold, beyond.max(initial=0)))
+
+
+def basis(structure: Structure) -> StructuredSolver:
+    """The solver, under a Woodbury wrapper for any finite-rank terms that do not separate."""
+    panel = Panel.of(structure)
+    own = replace(structure, terms=tuple(filter(panel.holds, structure.terms)))
+    base = Basis(own, panel)
+    return base if own.terms == structure.terms else Woodbury(structure, base)
+
+
+class Basis(PanelSolver):
+    """The terms that make up the field, and the one that gives each site an effect of its own."""
+
+    name = "basis"
+    exact = False
+
+    def __init__(self, structure: Structure, panel: Panel) -> None:
+        super().__init__(structure, panel)
+        self.accuracy = Accuracy()
+        self.effect = next(filter(self._is_effect, structure.terms), None)
+        self.field = [term for term in structure.terms if term is not self.effect]
+        self._names = sorted({name for term in self.field for name in term.parameters})
+        self._roots = lru_cache(maxsize=4)(self._roots_at)
+
+    def cost_with(self, columns: int) -> float:
+        entries = sum(side**2 for side in self.panel.shape)
+        return (1 + columns / 4) * (CALL_COST + CELL_COST * self.panel.size) + ENTRY_COST * entries
+
+    @property
+    def memory(self) -> int:
+        entries = len(self.field) * sum(side**2 for side in self.panel.shape)
+        modes = min(self.accuracy.most_modes, self.panel.size)
+        return 8 * (GRIDS * self.panel.size + MATRICES * (entries + modes**2))
+
+    def factorise(self, named: Named, variance: Vector) -> StructuredFactor:
+        return _Factor(self, named, variance, self.accuracy)
+
+    def approximation(self, named: Named, variance: Vector) -> Approximation:
+        """Measured by how far the answers move when much more is kept."""
+        usual, finer = (
+            _Factor(self, named, variance, each) for each in (self.accuracy, self.accuracy.finer())
+        )
+        likelihood = abs(usual.log_det - finer.log_det) / 2
+        diagonal, better = usual.inverse_diagonal(), finer.inverse_diagonal()
+        prior = prior_variance(self.structure.terms, named, self.structure.x)
+        # At the data, left out and not; the last is rounding, which matters only without noise.
+        errors = np.abs(diagonal - better) / np.minimum(better, np.abs(1 / variance - better))
+        sd = float((errors + ROUNDING * prior / variance**2 / better).max() / 2)
+        where = (
+            f"windows that overlap by {usual.overlap} times" if usual.overlap else "the whole panel"
+        )
+        return Approximation(
+            "Truncated basis",
+            f"on {where}; refining it moves the log likelihood by {likelihood:.2g} and "
+            f"the sds by at most {sd:.1%}",
+            settled=likelihood < SETTLED_LIKELIHOOD and sd < SETTLED_SD,
+        )
+
+    def roots(self, named: Named) -> dict[Term, tuple[Matrix, Matrix]]:
+        """Of each term of the field. Newton's method asks for the same ones again and again."""
+        return self._roots(tuple(named[name] for name in self._names))
+
+    @cached_property
+    def passing(self) -> "Basis":
+        """The terms of infinite rank. The others are never forgotten, so windows leave them out."""
+        terms = tuple(term for term in self.structure.terms if not is_finite(term))
+        return Basis(replace(self.structure, terms=terms), self.panel)
+
+    @cached_property
+    def lasting(self) -> Woodbury | None:
+        """What adds those others back."""
+        same = self.passing.structure.terms == self.structure.terms
+        return None if same else Woodbury(self.structure, self.passing)
+
+    def _roots_at(self, values: tuple[float, ...]) -> dict[Term, tuple[Matrix, Matrix]]:
+        named = dict(zip(self._names, values, strict=True))
+        pairs = {term: self.terms[term](named) for term in self.field}
+        return {term: (root(space), root(time)) for term, (space, time) in pairs.items()}
+
+    def _is_effect(self, term: Term) -> bool:
+        first, *others = term.factors
+        if others or first.kind is not Kind.GROUP or self.panel.column in first.columns:
+            return False
+        return len(Groups.of(self.panel.sites[:, first.columns])) == self.panel.shape[0]
+
+
+class _Factor(PanelFactor):
+    """An `approximate` factor, which also preconditions the exact solves."""
+
+    solver: Basis
+
+    def __init__(self, solver: Basis, named: Named, variance: Vector, accuracy: Accuracy) -> None:
+        if not (variance > 0).all():
+            raise np.linalg.LinAlgError("The covariance is not positive definite.")
+        super().__init__(solver, solver.panel, named, variance)
+        self.accuracy, self.roots = accuracy, solver.roots(named)
+        self.effect = named[solver.effect.amplitude] ** 2 if solver.effect else 0.0
+        self.precision = self.panel.spread(1 / variance)
+        self.overlap = self._overlap()
+        self.approximate = self._in_windows(self.overlap) if self.overlap else self._whole()
+        self.log_det = self.approximate.log_det
+
+    def solve(self, b: Array) -> Array:
+        """By the system I + W^½ K W^½, in which no row's variance can swamp the others."""
+        sd = np.sqrt(self.variance)
+        rows = np.array(b.T / sd, order="C", ndmin=2)
+        for some in slices(len(rows), 4 * self.panel.size):
+            rows[some] = conjugate_gradients(
+                lambda x: x + self._times_kernel((x / sd).T).T / sd,
+                lambda x: self.approximate.solve((x * sd).T).T * sd,
+                rows[some],
+                lambda solution: PRECISION * np.linalg.norm(solution, axis=1),
+                MOST_STEPS,
+            )
+        return (rows / sd).T.reshape(b.shape)
+
+    def inverse_diagonal(self) -> Vector:
+        return self.approximate.inverse_diagonal()
+
+    def trace_gradient(self) -> Gradient:
+        return self.approximate.trace_gradient()
+
+    def variances(self, targets: Targets) -> Vector:
+        return self.approximate.variances(targets)
+
+    def _times_kernel(self, columns: Matrix) -> Matrix:
+        grids = self.panel.spread(columns)
+        parts = (sandwich(a, sandwich(a.T, grids, b), b.T) for a, b in self.roots.values())
+        return self.panel.gather(sum(parts, self.effect * grids.sum(axis=-1, keepdims=True)))
+
+    def _whole(self) -> StructuredFactor:
+        modes = Modes(list(self.roots.values()), self.effect, self.precision)
+        whole = Window(1, slice(0, self.panel.shape[1]), self.accuracy.truncate(modes))
+        return Windowed(self.solver, self.named, self.variance, [whole], self.solver.effect)
+
+    def _in_windows(self, overlap: int) -> StructuredFactor:
+        solver, windows, cuts = self.solver, [], spans(self.panel.shape[1], overlap)
+        for sign, span in cuts:
+            pairs = (self.roots[term] for term in solver.passing.structure.terms)
+            roots = [(space, root(time[span] @ time[span].T)) for space, time in pairs]
+            modes = Modes(roots, 0.0, self.precision[:, span].copy())
+            windows.append(Window(sign, span, self.accuracy.truncate(modes, len(cuts))))
+        passing = Windowed(solver.passing, self.named, self.variance, windows)
+        return solver.lasting.extend(passing) if solver.lasting else passing
+
+    def _overlap(self) -> int | None:
+        """None where the whole panel is better as one window."""
+        accuracy, times = self.accuracy, self.panel.shape[1]
+        by_site = self.precision.mean(axis=1)
+        # A pivoted root's columns fall off as the eigenvalues do, which is enough for a count.
+        sizes = (np.outer(by_site @ a**2, (b**2).sum(axis=0)) for a, b in self.roots.values())
+        if sum((each > accuracy.threshold).sum() for each in sizes) <= accuracy.quick_modes:
+            return None
+        lasting = self.solver.lasting
+        if lasting and sum(lasting.ranks) * len(self.variance) > MOST_FEATURE_ENTRIES:
+            return None
+        signal, series = np.zeros((min(times, LONGEST_MEMORY),) * 2), 0
+        for term in self.solver.passing.structure.terms:
+            space, time = self.roots[term]
+            strengths, early = Side.of(space, by_site).values, time[: len(signal)]
+            signal += strengths[0] * (early @ early.T)  # No site mode is stronger than the first.
+            series = max(series, int((strengths > accuracy.threshold).sum()))
+        return shortest_overlap(signal, series, times, accuracy.lost)
