@@ -2,22 +2,21 @@
 
 import math
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 
 from gpbayes.closed_form.gaussian import Gaussian
+from gpbayes.closed_form.inference.search import Search
+from gpbayes.closed_form.inference.surface import Height
 from gpbayes.closed_form.kernels import prior_variance
 from gpbayes.closed_form.laplace import Laplace
 from gpbayes.closed_form.marginal import Conditioned, Scores
 from gpbayes.closed_form.mixture import Mixture
 from gpbayes.closed_form.prediction import Predictor, condition
 from gpbayes.closed_form.priors import JointPrior
-from gpbayes.closed_form.search import Search
 from gpbayes.closed_form.solvers.choice import memory_limit
 from gpbayes.closed_form.solvers.protocol import Targets
-from gpbayes.closed_form.surface import Height
 from gpbayes.closed_form.workers import WORTH_THREADS, Workers, on_one_blas_thread
 from gpbayes.records.engine import (
     Approximation,
@@ -25,12 +24,11 @@ from gpbayes.records.engine import (
     Draws,
     Optimum,
     Prediction,
-    Predictive,
     Query,
     Values,
 )
 from gpbayes.spec.model import Likelihood
-from gpbayes.tables.arrays import Indices, Matrix, Vector
+from gpbayes.tables.arrays import Matrix, Vector
 from gpbayes.tables.encoding import Rows
 from gpbayes.tables.problem import Problem
 
@@ -138,32 +136,12 @@ class ClosedFormEngine:
     @on_one_blas_thread
     def predict(self, draws: Draws, query: Query) -> Prediction:
         """Average over every draw given, by its weight. Components are on the latent scale."""
-        predictor = Predictor(self._marginal, self._workers, draws, query)
-        rows, functions, observations = [], [], []
-        for chunk, latent in predictor.chunks():
-            rows.append(chunk)
-            if query.component:
-                functions.append(latent.summary(query.level))
-                continue
-            part = self._marginal.predictive(
-                latent, predictor.batch, query.rows.take(chunk), query.level
-            )
-            functions.append(part.function)
-            observations += [part.observation] if part.observation else []
-        return Prediction(
-            _joined(Predictive, functions, rows),
-            None if query.component else _joined(Predictive, observations, rows),
-        )
+        return Predictor(self._marginal, self._workers, draws, query).predict()
 
     @on_one_blas_thread
     def score(self, draws: Draws, rows: Rows, y: Vector) -> Scores:
         """Judge new observations, one by one, against the predictive distribution."""
-        predictor = Predictor(self._marginal, self._workers, draws, Query(rows))
-        chunks, parts = [], []
-        for chunk, latent in predictor.chunks():
-            chunks.append(chunk)
-            parts.append(self._marginal.scores(latent, predictor.batch, rows.take(chunk), y[chunk]))
-        return _joined(Scores, parts, chunks)
+        return Predictor(self._marginal, self._workers, draws, Query(rows)).score(y)
 
     @on_one_blas_thread
     def covariance(self, draws: Draws, query: Query) -> Matrix:
@@ -246,12 +224,3 @@ class ClosedFormEngine:
         if len(marginal.x) == len(self.problem):
             smallest = max(smallest, 1 / factor.inverse_diagonal().sum())
         return float(largest / smallest)
-
-
-def _joined[Record: (Predictive, Scores)](
-    kind: type[Record], parts: Sequence[Record], rows: Sequence[Indices]
-) -> Record:
-    """Put chunks of rows back in the order that they were asked for."""
-    order = np.argsort(np.concatenate([np.empty(0), *rows]))
-    columns = ([getattr(part, field.name) for part in parts] for field in fields(kind))
-    return kind(*(np.concatenate([[], *c])[order] for c in columns if not c or c[0] is not None))

@@ -118,9 +118,11 @@ class Gaussian(Marginal):
         """The derivative by each cell's variance: ½ (weight² - inverse diagonal), over its rows."""
         weights, inverse = posterior.weights, posterior.factor.inverse_diagonal()
         if not self.repeats:
-            return 0.5 * (weights**2 - inverse)
+            slopes: Vector = 0.5 * (weights**2 - inverse)
+            return slopes
         at = self.same_input.index
         share = posterior.variance[at] / variance  # Of one row in its input's precision.
         weights = (self.means - posterior.residual[at]) / variance + share * weights[at]
         inverse = (1 - share) / variance + share**2 * inverse[at]
-        return 0.5 * (self.counts * (weights**2 - inverse) + self.squares / variance**2)
+        slopes = 0.5 * (self.counts * (weights**2 - inverse) + self.squares / variance**2)
+        return slopes

@@ -34,7 +34,7 @@ def gradient(terms: Sequence[Term], named: Named, pairs: Pairs, weights: Vector)
 
     A term is a product, so its derivative is the term times that of one factor's logarithm.
     """
-    slopes = []
+    slopes: list[Gradient] = []
     for term in terms:
         weighted = _term(term, named, pairs)
         weighted *= weights
@@ -95,11 +95,11 @@ def correlation(factor: KernelFactor, named: Named | Batch, pairs: Pairs) -> Arr
         case Kind.MATERN12:
             return _decay(np.sqrt(_squared_radius(factor, named, pairs)))
         case Kind.MATERN32:
-            s = np.sqrt(_squared_radius(factor, named, pairs, times=3))
-            return (1 + s) * _decay(s)
+            s: Array = np.sqrt(_squared_radius(factor, named, pairs, times=3))
+            return _decay(s) * (1 + s)
         case Kind.MATERN52:
             s = np.sqrt(_squared_radius(factor, named, pairs, times=5))
-            return (1 + s * (1 + s / 3)) * _decay(s)
+            return _decay(s) * (1 + s * (1 + s / 3))
         case _:  # The rational quadratic.
             alpha = named[str(factor.alpha)]
             return _decay(alpha * np.log1p(_squared_radius(factor, named, pairs) / (2 * alpha)))
@@ -115,7 +115,7 @@ def _without_parameters(factor: KernelFactor, pairs: Pairs) -> Vector:
         case Kind.LINEAR:
             return inner
         case Kind.POLYNOMIAL:
-            return (1 + inner) ** factor.degree
+            return np.power(1 + inner, factor.degree)
         case _:  # The spline: a Wiener process, integrated outwards from the centre.
             near, far = np.minimum(abs(s), abs(t)).ravel(), np.maximum(abs(s), abs(t)).ravel()
             return np.where(inner > 0, near**2 * (3 * far - near) / 6, 0.0)
@@ -123,7 +123,8 @@ def _without_parameters(factor: KernelFactor, pairs: Pairs) -> Vector:
 
 def standardised(factor: KernelFactor, x: Array) -> Array:
     """The s on which linear, polynomial and spline kernels act."""
-    return (x[..., list(factor.columns)] - np.array(factor.centre)) / np.array(factor.scale)
+    s: Array = (x[..., list(factor.columns)] - np.array(factor.centre)) / np.array(factor.scale)
+    return s
 
 
 def _log_slopes(
@@ -133,32 +134,35 @@ def _log_slopes(
     if factor.kind is Kind.PERIODIC:
         name, period = factor.lengthscales[0], str(factor.period)
         angle, length = _angle(factor, named, pairs), named[name]
-        yield name, 4 * (weights @ np.sin(angle) ** 2) / length**3
-        yield period, 2 * (weights @ (angle * np.sin(2 * angle))) / (length**2 * named[period])
+        yield name, 4 * float(weights @ np.sin(angle) ** 2) / length**3
+        yield period, 2 * float(weights @ (angle * np.sin(2 * angle))) / (length**2 * named[period])
     elif factor.kind.radial:
         names, groups = _by_lengthscale(factor)
         sums = pairs.squared_distances(groups) @ (weights * _steepness(factor, named, pairs))
         yield from ((name, each / named[name] ** 3) for name, each in zip(names, sums, strict=True))
         if factor.alpha:
             u = _squared_radius(factor, named, pairs, times=0.5 / named[factor.alpha])
-            yield factor.alpha, weights @ (u / (1 + u) - np.log1p(u))
+            yield factor.alpha, float(weights @ (u / (1 + u) - np.log1p(u)))
 
 
 def _steepness(factor: KernelFactor, named: Named, pairs: Pairs) -> Array | float:
     """-(d log k / dr) / r of a radial kernel."""
+    steepness: Array | float
     match factor.kind:
         case Kind.RBF:
-            return 1.0
+            steepness = 1.0
         case Kind.MATERN12:  # At r = 0 it multiplies a distance of 0, and the limit is 0.
             r = np.sqrt(_squared_radius(factor, named, pairs))
-            return np.divide(1, r, out=r, where=r > 0)
+            steepness = np.divide(1, r, out=r, where=r > 0)
         case Kind.MATERN32:
-            return 3 / (1 + np.sqrt(_squared_radius(factor, named, pairs, times=3)))
+            steepness = 3 / (1 + np.sqrt(_squared_radius(factor, named, pairs, times=3)))
         case Kind.MATERN52:
             s2 = _squared_radius(factor, named, pairs, times=5)
-            return 5 / (3 + s2 / (1 + np.sqrt(s2)))
+            steepness = 5 / (3 + s2 / (1 + np.sqrt(s2)))
         case _:
-            return 1 / (1 + _squared_radius(factor, named, pairs) / (2 * named[str(factor.alpha)]))
+            u = _squared_radius(factor, named, pairs, times=0.5 / named[str(factor.alpha)])
+            steepness = 1 / (1 + u)
+    return steepness
 
 
 def _term(term: Term, named: Named | Batch, pairs: Pairs) -> Array:
@@ -181,10 +185,9 @@ def _squared_radius(
     """A multiple of r², the squared distance in lengthscales."""
     names, groups = _by_lengthscale(factor)
     distances = pairs.squared_distances(groups)
-    if len(names) == 1:
-        squared: Array = times / named[names[0]] ** 2 * distances[0]
-        return squared
-    return times / np.hstack([named[name] for name in names]) ** 2 @ distances
+    rates = times / np.hstack([named[name] for name in names]) ** 2
+    squared: Array = rates * distances[0] if len(names) == 1 else rates @ distances
+    return squared
 
 
 def _angle(factor: KernelFactor, named: Named | Batch, pairs: Pairs) -> Array:

@@ -96,9 +96,8 @@ class Laplace(Marginal):
                 self.inputs.sums, family.by_dispersion(self.problem.y, eta)
             )
             (mean, variance), moved = plain.at_data(), corrected.at_data()[0]
-            gradient["dispersion"] = (
-                height.sum() - variance @ curvature / 2 + (moved - mean) @ slope
-            )
+            by_dispersion = height.sum() - variance @ curvature / 2 + (moved - mean) @ slope
+            gradient["dispersion"] = float(by_dispersion)
         return self._height(mode, plain), gradient, corrected
 
     def joint_log_density(self, named: Named, latent: Vector) -> float:

@@ -8,7 +8,6 @@ from scipy.special import ndtr, ndtri
 from gpbayes.records.engine import Predictive
 from gpbayes.tables.arrays import Matrix, Vector
 
-ENTRIES_AT_ONCE = 2**16  # Keeps the search for quantiles in the processor's cache.
 LAST_STEP = 1e-3  # In Normal scores. Newton's method squares it, so quantiles are good to 1e-6 sd.
 MOST_STEPS = 60  # By then bisection alone has reached rounding error.
 
@@ -20,6 +19,10 @@ class Mixture:
     weights: Vector  # (draw), summing to one.
     means: Matrix  # (draw, row)
     variances: Matrix
+
+    def take(self, rows: slice) -> "Mixture":
+        """Some of the rows."""
+        return Mixture(self.weights, self.means[:, rows], self.variances[:, rows])
 
     def moments(self) -> tuple[Vector, Vector]:
         """The mean, and the mean of the variances plus the variance of the means."""
@@ -36,13 +39,7 @@ class Mixture:
         if len(self.weights) == 1:
             quantile: Vector = self.means[0] + score * np.sqrt(self.variances[0])
             return quantile
-        quantile = np.empty(self.means.shape[1])
-        step = max(1, ENTRIES_AT_ONCE // len(self.weights))
-        for start in range(0, len(quantile), step):
-            rows = slice(start, start + step)
-            part = Mixture(self.weights, self.means[:, rows], self.variances[:, rows])
-            quantile[rows] = part._invert(score)
-        return quantile
+        return self._invert(score)
 
     def _invert(self, score: float) -> Vector:
         """Newton's method on the Normal score of the distribution function, which is nearly linear.

@@ -5,6 +5,7 @@ None of it depends on a hyperparameter, so each quantity is worked out once and 
 
 import math
 from collections.abc import Callable, Hashable
+from functools import reduce
 from typing import Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from gpbayes.tables.arrays import Array, Indices, Matrix, Vector
 ROUNDING_ULPS = 8  # Two lags that should be equal differ by the rounding of four inputs.
 FINEST_SHARE = 2.0**-40  # Of the longest lag: the most that a lag may move, whatever the offset.
 WORTH_TABULATING = 0.6  # Just over the half that symmetry alone saves.
+HASH_FACTOR = 1_099_511_628_211  # The 64-bit FNV prime; products wrap around.
 
 
 class Pairs:
@@ -59,15 +61,21 @@ class Pairs:
 
         Where few lags repeat, the answer is these same pairs and None.
         """
+        keys = [self._lag_keys(column) for column in columns]
+        # Sorting one hash of all the keys counts the lags far quicker than grouping them does.
+        hashed = reduce(
+            lambda so_far, key: so_far * HASH_FACTOR + key, keys, np.zeros(len(self), int)
+        )
+        if np.count_nonzero(np.diff(np.sort(hashed))) > WORTH_TABULATING * len(self):
+            return self, None
         index = np.zeros(len(self), dtype=np.intp)
-        for column in columns:
-            keys = self._lag_keys(column)
-            if column != columns[0]:
-                keys = index * len(self) + np.unique(keys, return_inverse=True)[1]
-            # Sorting alone is several times quicker than `unique`, and often settles it.
-            if np.count_nonzero(np.diff(np.sort(keys))) > WORTH_TABULATING * len(self):
-                return self, None
-            index = np.unique(keys, return_inverse=True)[1]
+        for key in keys:
+            ranks = np.unique(key, return_inverse=True)[1]
+            index = (
+                np.unique(index * len(self) + ranks, return_inverse=True)[1]
+                if index.any()
+                else ranks
+            )
         chosen = np.empty(index.max() + 1, dtype=np.intp)
         chosen[index] = np.arange(len(self))
         where = np.unravel_index(chosen, self.shape)

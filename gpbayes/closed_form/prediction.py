@@ -1,21 +1,22 @@
 """The latent function at new rows, under many draws of the hyperparameters."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import fields
 
 import numpy as np
 
-from gpbayes.closed_form.kernels import Batch
-from gpbayes.closed_form.marginal import Conditioned, Marginal
+from gpbayes.closed_form.marginal import Conditioned, Marginal, Scores
 from gpbayes.closed_form.mixture import Mixture
 from gpbayes.closed_form.repeats import Groups
 from gpbayes.closed_form.solvers.protocol import Targets
 from gpbayes.closed_form.workers import Workers
-from gpbayes.records.engine import Draws, Query
+from gpbayes.records.engine import Draws, Prediction, Predictive, Query
 from gpbayes.spec.errors import InputError
 from gpbayes.tables.arrays import Indices, Matrix, Vector
 
 HELD_ENTRIES = 2**23  # Draws times rows of means, and as many variances: 128 MB.
+PIECE_ENTRIES = 2**16  # The same while summarising, which may take 60 nodes for each.
 FEW_DRAWS = 4  # Too few to repay a warm start.
 AT_DATA_SHARE = 0.25  # Of the data that must be asked for to repay the diagonal of an inverse.
 CANCELLED = 1e-6  # A variance this far below its row's noise loses six digits by the shortcut.
@@ -36,22 +37,29 @@ class Predictor:
                 central = self.weights @ self.values
                 self.marginal = marginal.near(marginal.problem.named(central))
 
-    @property
-    def batch(self) -> Batch:
-        """The distinct draws."""
-        return self.marginal.batch(self.values)
+    def predict(self) -> Prediction:
+        """The function and a new observation; or a component, on the latent scale."""
+        batch, rows, level = self.marginal.batch(self.values), self.query.rows, self.query.level
 
-    def chunks(self) -> Iterator[tuple[Indices, Mixture]]:
-        """The latent function at as many rows at a time as memory allows."""
-        x, positions = self.query.rows.x, self._positions()
-        held = max(1, HELD_ENTRIES // len(self.values))
-        for rows, step in (
-            (np.flatnonzero(positions >= 0), held),
-            (np.flatnonzero(positions < 0), min(held, self.marginal.solver.targets_at_once)),
-        ):
-            for start in range(0, len(rows), step):
-                chunk = rows[start : start + step]
-                yield chunk, self._mixture(x[chunk], positions[chunk])
+        def summarise(at: Indices, latent: Mixture) -> Prediction:
+            if self.query.component:
+                return Prediction(latent.summary(level))
+            return self.marginal.predictive(latent, batch, rows.take(at), level)
+
+        order, parts = self._in_pieces(summarise)
+        function = _joined(Predictive, [part.function for part in parts], order)
+        observations = [part.observation for part in parts if part.observation]
+        return Prediction(
+            function, None if self.query.component else _joined(Predictive, observations, order)
+        )
+
+    def score(self, y: Vector) -> Scores:
+        """Judge an observation at each row."""
+        batch, rows = self.marginal.batch(self.values), self.query.rows
+        order, parts = self._in_pieces(
+            lambda at, latent: self.marginal.scores(latent, batch, rows.take(at), y[at])
+        )
+        return _joined(Scores, parts, order)
 
     def covariance(self) -> Matrix:
         """The mean of the draws' covariances, plus the covariance of their means."""
@@ -88,6 +96,30 @@ class Predictor:
         used = np.unique(chosen).tolist()
         self.workers.map(fill, zip(used, rng.spawn(len(used)), strict=True))
         return latent, observed
+
+    def _in_pieces[Part](
+        self, summarise: Callable[[Indices, Mixture], Part]
+    ) -> tuple[Indices, list[Part]]:
+        """Summaries of a few rows at a time, and the order that restores the rows of the query."""
+        step, done, parts = max(1, PIECE_ENTRIES // len(self.values)), [np.empty(0, int)], []
+        for rows, latent in self._chunks():
+            cuts = (slice(start, start + step) for start in range(0, len(rows), step))
+            pieces = [(rows[cut], latent.take(cut)) for cut in cuts]
+            parts += self.workers.map(lambda piece: summarise(*piece), pieces)
+            done.append(rows)
+        return np.argsort(np.concatenate(done)), parts
+
+    def _chunks(self) -> Iterator[tuple[Indices, Mixture]]:
+        """The latent function at as many rows at a time as memory allows."""
+        x, positions = self.query.rows.x, self._positions()
+        held = max(1, HELD_ENTRIES // len(self.values))
+        for rows, step in (
+            (np.flatnonzero(positions >= 0), held),
+            (np.flatnonzero(positions < 0), min(held, self.marginal.solver.targets_at_once)),
+        ):
+            for start in range(0, len(rows), step):
+                chunk = rows[start : start + step]
+                yield chunk, self._mixture(x[chunk], positions[chunk])
 
     def _mixture(self, x: Matrix, positions: Indices) -> Mixture:
         means, variances = np.empty((2, len(self.values), len(x)))
@@ -143,3 +175,12 @@ def condition(marginal: Marginal, values: Vector) -> Conditioned:
         raise InputError(
             f"The covariance is singular at {settings}. Give the noise a larger value."
         ) from None
+
+
+def _joined[Record: (Predictive, Scores)](
+    kind: type[Record], parts: Sequence[Record], order: Indices
+) -> Record:
+    """One record from those of the pieces. Fields that they leave as None stay so."""
+    columns = {field.name: [getattr(part, field.name) for part in parts] for field in fields(kind)}
+    given = {name: each for name, each in columns.items() if not each or each[0] is not None}
+    return kind(**{name: np.concatenate([[], *each])[order] for name, each in given.items()})

@@ -7,9 +7,9 @@ from itertools import product
 
 import numpy as np
 
+from gpbayes.closed_form.inference.periodogram import strongest_periods
 from gpbayes.closed_form.kernels import prior_variance
 from gpbayes.closed_form.marginal import Marginal
-from gpbayes.closed_form.periodogram import strongest_periods
 from gpbayes.closed_form.priors import JointPrior
 from gpbayes.spec.kernels import Kind
 from gpbayes.tables.arrays import Matrix, Vector
@@ -97,14 +97,14 @@ class Starts:
 
     def steps(self, values: Vector) -> Vector:
         """A sensible first step in each log. A period's is small: its errors add up over cycles."""
-        return np.minimum(
-            1, np.divide(values, self.spans, out=np.ones(len(values)), where=self.spans > 0)
-        )
+        periods = (self.spans > 0) & (self.spans > values)
+        steps: Vector = np.divide(values, self.spans, out=np.ones(len(values)), where=periods)
+        return steps
 
     def _range(self, parameter: Parameter) -> tuple[float, float]:
         match parameter.role:
             case Role.LENGTHSCALE if self._factor(parameter).kind is Kind.PERIODIC:
-                return 0.3, 3.0  # From a few bumps in a cycle to a plain sine.
+                return 0.1, 3.0  # From a dozen bumps in a cycle to a plain sine.
             case Role.LENGTHSCALE:
                 factor = self._factor(parameter)
                 served = zip(factor.columns, factor.lengthscales, strict=True)

@@ -7,7 +7,7 @@ import nutpie
 from arviz_stats.base import array_stats
 from nutpie.compiled_pyfunc import from_pyfunc
 
-from gpbayes.closed_form.surface import Surface
+from gpbayes.closed_form.inference.surface import Surface
 from gpbayes.records.engine import Draws
 from gpbayes.tables.arrays import Matrix, Vector
 

@@ -116,12 +116,13 @@ class Surface:
 
     @cached_property
     def _logits(self) -> Mask:
-        return np.isfinite(self.prior.upper) & (self.height is Height.MASS)
+        bounded: Mask = np.isfinite(self.prior.upper) & (self.height is Height.MASS)
+        return bounded
 
     @cached_property
     def _logs(self) -> Mask:
         positive = np.array([p.positive for p in self.marginal.problem.free], dtype=bool)
-        return positive & ~self._logits
+        return np.where(self._logits, False, positive)
 
     @cached_property
     def _floor(self) -> Vector:

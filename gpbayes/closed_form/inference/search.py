@@ -1,16 +1,16 @@
-"""Inference about the hyperparameters: modes, optima and the posterior."""
+"""What the engine asks about the hyperparameters: an optimum, or draws from their posterior."""
 
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from gpbayes.closed_form.importance import ImportanceSampler
+from gpbayes.closed_form.inference.importance import ImportanceSampler
+from gpbayes.closed_form.inference.optimiser import NEAR_TOP, Climber, Peak
+from gpbayes.closed_form.inference.starts import Starts
+from gpbayes.closed_form.inference.surface import Height, Surface
 from gpbayes.closed_form.marginal import Marginal
-from gpbayes.closed_form.optimiser import NEAR_TOP, Climber, Peak
 from gpbayes.closed_form.priors import JointPrior
-from gpbayes.closed_form.starts import Starts
-from gpbayes.closed_form.surface import Height, Surface
 from gpbayes.closed_form.workers import Workers
 from gpbayes.records.engine import Approximation, Draws, Optimum, Values
 from gpbayes.spec.errors import InputError
@@ -99,7 +99,7 @@ class Search:
             note = f"{shortfall}, and NUTS would take too long on a table of this size."
             return replace(sampler.draws(sample), note=note)
 
-        from gpbayes.closed_form import nuts  # Importing nutpie takes seconds.
+        from gpbayes.closed_form.inference import nuts  # Importing nutpie takes seconds.
 
         starts = modes[0].point[None]
         if len(sample.points):

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from gpbayes.closed_form import ClosedFormEngine, optimiser
+from gpbayes.closed_form import ClosedFormEngine
+from gpbayes.closed_form.inference import optimiser
 from gpbayes.tables.problem import JITTER
 from tests.closed_form.problems import co2, engine_for, motorcycle, predict, wave
 
@@ -26,7 +27,7 @@ def test_mauna_loa_has_the_known_optimum_with_its_twins_in_order():
     assert_allclose(best.values, [51.9, 45.0, 1.52, 82.0, 2.64, 0.626, 0.474, 0.238], rtol=0.01)
     forecast = predict(co2(), [2012.0], best.values).function
     assert_allclose([*forecast.mean, *forecast.sd], [385.6, 1.36], atol=0.05)
-    season = predict(co2(), 1997 + np.arange(60) / 12, best.values, component="season")
+    season = predict(co2(), np.linspace(1997, 2002, 500), best.values, component="season")
     assert np.ptp(season.function.mean) == pytest.approx(6.7, abs=0.1)
 
 

@@ -7,7 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from scipy.special import logsumexp, softmax
 
-from gpbayes.closed_form import ClosedFormEngine, importance
+from gpbayes.closed_form import ClosedFormEngine
+from gpbayes.closed_form.inference import importance
 from gpbayes.spec.model import Model
 from gpbayes.tables.bind import bind
 from tests.closed_form.problems import DATA, UNIT_RBF, engine_for, motorcycle, predict, wave

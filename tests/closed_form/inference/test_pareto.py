@@ -4,7 +4,7 @@ from arviz_stats.base import array_stats
 from numpy.testing import assert_allclose
 from scipy.special import log_softmax
 
-from gpbayes.closed_form.pareto import smoothed
+from gpbayes.closed_form.inference.pareto import smoothed
 
 
 @pytest.mark.parametrize("spread", [0.2, 1, 4])

@@ -7,8 +7,8 @@ from itertools import islice
 import numpy as np
 from scipy.optimize import Bounds, minimize
 
-from gpbayes.closed_form.starts import Starts
-from gpbayes.closed_form.surface import Surface
+from gpbayes.closed_form.inference.starts import Starts
+from gpbayes.closed_form.inference.surface import Surface
 from gpbayes.spec.errors import InputError
 from gpbayes.tables.arrays import Mask, Matrix, Vector
 

@@ -14,9 +14,9 @@ from typing import Self
 import numpy as np
 from scipy.special import logsumexp, ndtr, softmax
 
-from gpbayes.closed_form.optimiser import Climber, Peak
-from gpbayes.closed_form.pareto import RELIABLE_K_HAT, smoothed
-from gpbayes.closed_form.proposal import Proposal, Student
+from gpbayes.closed_form.inference.optimiser import Climber, Peak
+from gpbayes.closed_form.inference.pareto import RELIABLE_K_HAT, smoothed
+from gpbayes.closed_form.inference.proposal import Proposal, Student
 from gpbayes.records.engine import Draws
 from gpbayes.tables.arrays import Matrix, Vector
 
