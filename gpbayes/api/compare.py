@@ -214,9 +214,11 @@ def elpd_data(run: Run) -> Any:
 
     assert run.assessment
     elpd, by_draw = pointwise_elpd(run), run.assessment.pointwise["log_likelihood"]["y"]
+    whole, error = total(elpd)
     within_sample = logsumexp(by_draw, axis=0, b=1 / len(by_draw))
     return ELPDDataLOO(
-        *total(elpd),
+        elpd=whole,
+        se=error,
         p=float((within_sample - elpd).sum()),
         n_samples=len(by_draw),
         n_data_points=len(elpd),

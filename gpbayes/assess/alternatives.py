@@ -42,7 +42,8 @@ class Trial:
     @classmethod
     def everywhere(cls, subject: Subject) -> Self:
         """All the rows, or a scattering of a large table's."""
-        return cls(subject, scattered(len(subject.problem), MOST_ROWS))
+        most = MOST_ROWS if subject.gaussian else MOST_ROWS // 2  # Laplace factors several times.
+        return cls(subject, scattered(len(subject.problem), most))
 
     @cached_property
     def problem(self) -> Problem:

@@ -1,11 +1,12 @@
 """Measure a fitted model, and draw the findings from the measurements."""
 
-from gpbayes.assess.backtest import Backtest, backtest_section, horizon_of
+from gpbayes.assess.backtest import backtest_section
 from gpbayes.assess.cousins import cousins
 from gpbayes.assess.evidence import Evidence
 from gpbayes.assess.findings.forecast_miss import forecast_miss
 from gpbayes.assess.findings.horizon import unverified_horizon
 from gpbayes.assess.findings.miscalibration import miscalibrated_intervals
+from gpbayes.assess.findings.missed_reports import missed_reports
 from gpbayes.assess.findings.outliers import outliers
 from gpbayes.assess.findings.overconfidence import overconfident_forecast
 from gpbayes.assess.findings.priors import prior_sensitivity, uninformed_parameters
@@ -14,11 +15,10 @@ from gpbayes.assess.findings.short_lengthscale import short_lengthscale
 from gpbayes.assess.findings.structure import residual_structure
 from gpbayes.assess.findings.trend import missing_trend
 from gpbayes.assess.findings.varying_noise import varying_noise
-from gpbayes.assess.later import Later, later_section
-from gpbayes.assess.leave_one_out import LeftOut, leave_one_out_section
-from gpbayes.assess.residuals import Residuals
-from gpbayes.assess.seasons import find_season, period_of
-from gpbayes.assess.sensitivity import sensitivities, sensitivity_section
+from gpbayes.assess.gaps import held_out_runs
+from gpbayes.assess.later import later_section
+from gpbayes.assess.leave_one_out import leave_one_out_section
+from gpbayes.assess.sensitivity import sensitivity_section
 from gpbayes.assess.subject import Subject
 from gpbayes.closed_form import ClosedFormEngine
 from gpbayes.records.assessment import Assessment
@@ -34,6 +34,7 @@ FINDINGS = (
     missing_season,
     missing_trend,
     varying_noise,
+    missed_reports,
     outliers,
     miscalibrated_intervals,
     residual_structure,
@@ -77,20 +78,12 @@ def assess(
         For the simulated tables and the starts of refits.
     """
     subject = Subject(model, table, engine, fit, draws, level, seed)
-    season, horizon = find_season(subject), horizon_of(subject.axis, asked)
-    evidence = Evidence(
-        subject,
-        LeftOut.of(subject),
-        Residuals.of(subject),
-        sensitivities(subject),
-        season,
-        Backtest.run(subject, horizon, period_of(subject, season)) if horizon else None,
-        None if later is None else Later.scored(subject, later),
-    )
+    evidence = Evidence.gather(subject, asked, later)
     backtest = evidence.backtest
     parts = {
         "later": evidence.later and later_section(subject, evidence.later),
         "leave_one_out": leave_one_out_section(subject, evidence.left_out),
+        "held_out_runs": held_out_runs(subject),
         "backtest": backtest_section(subject, backtest) if backtest and backtest.ran else None,
         "smoothers": cousins(subject),
         "sensitivity": sensitivity_section(evidence.sensitivities),

@@ -1,6 +1,7 @@
 """The input along which a table is a series, and how to speak of places on it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -34,7 +35,7 @@ class Axis:
     def of_series(cls, problem: Problem) -> Self | None:
         """The only measured input; among several, the dates or the longest even sequence."""
         axes = [cls.at(problem, column) for column in problem.encoding.continuous]
-        axes = [axis for axis in axes if axis.span and (len(axes) == 1 or axis.like_time)]
+        axes = [axis for axis in axes if axis.span and (len(axes) == 1 or axis._orders(problem))]
         return max(axes, key=lambda axis: (axis.dated, len(axis.values)), default=None)
 
     @property
@@ -57,7 +58,7 @@ class Axis:
         """From the first value to the last."""
         return float(self.values[-1] - self.values[0])
 
-    @property
+    @cached_property
     def step(self) -> float:
         """The usual gap between neighbours, averaged so that rounding in the table cancels."""
         gaps = np.diff(self.values)
@@ -70,6 +71,13 @@ class Axis:
         if self.dated or len(self.values) < FEWEST_STEPS:
             return self.dated
         return bool(np.mean(abs(np.diff(self.values) / self.step - 1) < STEP_TOLERANCE) >= ON_GRID)
+
+    def _orders(self, problem: Problem) -> bool:
+        """Tell weeks from a covariate in whole numbers: every week has about as many rows."""
+        if self.dated or not self.like_time:
+            return self.dated
+        _, counts = np.unique(self.of(problem.rows), return_counts=True)
+        return bool(2 * np.median(counts) > counts.max())
 
     def of(self, rows: Rows) -> Vector:
         """This column of some rows."""

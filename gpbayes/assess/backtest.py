@@ -27,6 +27,7 @@ FIRST_ORIGIN = 1 / 3  # Of the span. A fit to less says little about a fit to al
 FEWEST_TIMES = 8  # Before an origin.
 BANDS = (0.1, 0.25, 0.5, 1.0)  # The upper ends of the bands of horizons, as shares of the longest.
 MOST_REFITTED = 600  # Rows that hyperparameters are refitted to; forecasts use all earlier rows.
+MOST_COST = 0.01  # Nominal seconds a likelihood. A quicker solver refits to every row.
 MOST_SCORED = 40  # Rows in each band after each origin.
 SLACK = 1e-6  # In steps, for horizons that are a whole number of them but for rounding.
 TONES: tuple[Tone, ...] = ("first", "second", "third", "fourth")
@@ -105,6 +106,18 @@ class Backtest:
         """The scores of each method over every horizon."""
         return {name: summary(rows) for name, rows in self.forecasts.groupby("method", sort=False)}
 
+    def outcome(self, level: float) -> str:
+        """How the model fared over all horizons, in a sentence."""
+        overall = self.overall()
+        crps = {name: np.inf if s["crps"] is None else s["crps"] for name, s in overall.items()}
+        own, rival = crps.pop(MODEL), min(crps, key=crps.__getitem__)
+        return (
+            f"Over all horizons, the model's {percent(level)} intervals covered "
+            f"{percent(overall[MODEL]['coverage'])} of outcomes, and its CRPS of {own:.3g} was "
+            f"{'better' if own < crps[rival] else 'no better'} than the best baseline's "
+            f"({rival}, {crps[rival]:.3g})."
+        )
+
     def chart(self, score: str, label: str, *rules: Rule) -> Chart:
         """One score against the horizon, with a line for each method."""
         methods = pd.DataFrame(self.by_band()).groupby("method", sort=False)
@@ -148,13 +161,17 @@ def _forecast(
     engine = engine_for(past)
     few = (
         engine_for(past.take(patches(past.rows.x, MOST_REFITTED)))
-        if len(past) > MOST_REFITTED
+        if _large(subject) and len(past) > MOST_REFITTED
         else engine
     )
     # Starts save time and no more: the past rows alone choose between them, and climb from there.
     start = max(previous, subject.values, key=lambda values: _height(few, values))
     values = few.optimise(subject.seed, start).values
     return values, model_scores(subject, engine, Draws.point(values), future, problem.y[ahead])
+
+
+def _large(subject: Subject) -> bool:
+    return len(subject.problem) > MOST_REFITTED and subject.engine.cost > MOST_COST
 
 
 def _height(engine: ClosedFormEngine, values: Values) -> float:
@@ -198,13 +215,14 @@ def backtest_section(subject: Subject, backtest: Backtest) -> tuple[Section, dic
     first, last = map(axis.place, backtest.origins[[0, -1]])
     large = (
         f" The optimum came from at most {MOST_REFITTED} of those rows, in patches."
-        if len(subject.problem) > MOST_REFITTED
+        if _large(subject)
         else ""
     )
     method = (
         f"At each of {len(backtest.origins)} origins, from {first} to {last}, the defaults were "
         f"resolved again and the model refitted (MAP) to the rows up to it.{large} Forecasts that "
-        "overlap share their luck, so the evidence is as thin as the number of independent windows."
+        "overlap share their luck, so the evidence is as thin as the number of independent "
+        "windows. A point estimate from fewer rows also covers less than full Bayes on all of them."
     )
     grid = Grid(
         ("Horizon up to", "Independent windows", "Forecast", "RMSE", "CRPS", "Coverage"),
@@ -221,4 +239,4 @@ def backtest_section(subject: Subject, backtest: Backtest) -> tuple[Section, dic
         "overall": backtest.overall(),
         "by_horizon": bands,
     }
-    return Section("Backtests", (method, figure, grid)), scores
+    return Section("Backtests", (backtest.outcome(subject.level), method, figure, grid)), scores

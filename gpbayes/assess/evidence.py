@@ -1,14 +1,17 @@
 """All that was measured about one fitted model: what the findings are drawn from."""
 
 from dataclasses import dataclass
+from typing import Self
 
-from gpbayes.assess.backtest import Backtest
+from gpbayes.assess.backtest import Backtest, horizon_of
 from gpbayes.assess.later import Later
 from gpbayes.assess.leave_one_out import LeftOut
 from gpbayes.assess.residuals import Residuals
-from gpbayes.assess.seasons import Season
-from gpbayes.assess.sensitivity import Sensitivity
+from gpbayes.assess.seasons import Season, find_season, period_of
+from gpbayes.assess.sensitivity import Sensitivity, sensitivities
 from gpbayes.assess.subject import Subject
+from gpbayes.tables.encoding import Rows
+from gpbayes.tables.reading import Table
 
 # The chance that one test raises a finding about a model that is right. With some half a dozen
 # tests, it keeps a false finding of any kind to about one run in twenty.
@@ -26,3 +29,17 @@ class Evidence:
     season: Season | None
     backtest: Backtest | None
     later: Later | None
+
+    @classmethod
+    def gather(cls, subject: Subject, asked: Rows | None, later: Table | None) -> Self:
+        """Take every measurement. Rows `asked` for past the end of a series call for backtests."""
+        season, horizon = find_season(subject), horizon_of(subject.axis, asked)
+        return cls(
+            subject,
+            LeftOut.of(subject),
+            Residuals.of(subject),
+            sensitivities(subject),
+            season,
+            Backtest.run(subject, horizon, period_of(subject, season)) if horizon else None,
+            None if later is None else Later.scored(subject, later),
+        )

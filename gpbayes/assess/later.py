@@ -26,6 +26,7 @@ class Later:
     table: Table  # The rows that were scored.
     rows: Rows
     scores: pd.DataFrame
+    tails: Vector  # The chance of a miss as large, on that side, under the mixture over draws.
 
     @classmethod
     def scored(cls, subject: Subject, table: Table) -> Self:
@@ -45,7 +46,8 @@ class Later:
         kept = complete[scattered(len(complete), MOST_ROWS)]
         rows, y = rows.take(kept), response.forward(y[kept])
         scores = model_scores(subject, subject.engine, subject.few_draws, rows, y)
-        return cls(table.take(kept), rows, scores)
+        judged = subject.engine.score(subject.few_draws, rows, y)
+        return cls(table.take(kept), rows, scores, np.minimum(judged.at_most, 1 - judged.below))
 
     def nearest(self, axis: Axis, time: float) -> int:
         """The row closest to a place on the axis."""

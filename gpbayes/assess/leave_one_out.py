@@ -20,6 +20,10 @@ from gpbayes.tables.arrays import Array, Mask, Matrix, Vector
 
 PIT_POINTS = 99
 BAND_SDS = 2.0
+DISCRETE = (
+    " The predictions come from Laplace's pseudo-data. Since y is discrete, the PIT is randomised, "
+    "and coverage and the misses are read from it."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +34,8 @@ class LeftOut:
     elpd: Vector
     z: Vector  # The Normal score of the PIT value, so standard Normal if the model is right.
     pit: Vector  # Randomised within the step of a discrete distribution.
-    mean: Vector  # On the fitted scale.
+    mean: Vector  # Of the prediction, on the fitted scale.
+    variance: Vector
 
     @classmethod
     def of(cls, subject: Subject) -> Self:
@@ -38,16 +43,18 @@ class LeftOut:
         problem = subject.problem
         share = np.random.default_rng(subject.seed).random(len(problem))
         passes = [_at(subject, values, share) for values in subject.few_draws.flat]
-        mean, density, below, above = map(np.array, zip(*passes, strict=True))
+        means, variances, density, below, above = map(np.array, zip(*passes, strict=True))
         weights = _truncated(-density)
         lower, upper = (logsumexp(weights + tail, axis=0).clip(max=0) for tail in (below, above))
         jacobian = problem.response.log_jacobian(problem.y)
+        mean = (np.exp(weights) * means).sum(axis=0)
         return cls(
             density + jacobian,
             logsumexp(weights + density, axis=0) + jacobian,
             np.where(lower < upper, ndtri_exp(lower), -ndtri_exp(upper)),
             np.exp(lower),
-            (np.exp(weights) * mean).sum(axis=0),
+            mean,
+            (np.exp(weights) * (variances + (means - mean) ** 2)).sum(axis=0),
         )
 
     def covered(self, level: float) -> Mask:
@@ -73,16 +80,16 @@ class LeftOut:
         return Chart(layers, "PIT value", "share below it, less the share expected")
 
 
-def _at(subject: Subject, values: Values, share: Vector) -> tuple[Vector, Vector, Vector, Vector]:
-    """The mean, the log density, and the log probabilities below and above each y."""
+def _at(subject: Subject, values: Values, share: Vector) -> tuple[Vector, ...]:
+    """The mean and variance, the log density, and the log probabilities below and above each y."""
     prediction, scores = subject.engine.leave_one_out(values)
     assert prediction.observation
     mean, sd = prediction.observation.mean, prediction.observation.sd
     if subject.gaussian:  # In logs, so that a miss of 50 sd is not rounded to certainty.
         z = (subject.problem.y - mean) / sd
-        return mean, scores.log_density, log_ndtr(z), log_ndtr(-z)
+        return mean, sd**2, scores.log_density, log_ndtr(z), log_ndtr(-z)
     pit = randomised_pit(scores, share)
-    return mean, scores.log_density, np.log(pit), np.log1p(-pit)
+    return mean, sd**2, scores.log_density, np.log(pit), np.log1p(-pit)
 
 
 def _truncated(log_ratios: Matrix) -> Matrix:
@@ -102,12 +109,13 @@ def leave_one_out_section(subject: Subject, left_out: LeftOut) -> tuple[Section,
     draws = len(left_out.log_likelihood)
     scores = {"elpd": elpd, "se": error, "rmse": rmse, "coverage": coverage, "draws": draws}
     over = f"averaged over {draws} draws" if draws > 1 else "at one value"
+    discrete = "" if subject.gaussian else DISCRETE
     grid = Grid(
         ("elpd", "Standard error", "RMSE", f"Coverage of {percent(subject.level)} intervals"),
         ((round(elpd, 1), round(error, 1), rmse, percent(coverage)),),
         f"Each row is predicted from the others, {over} of the hyperparameters. Rows that repeat "
         "an input are left out together. elpd is the total log density of those predictions, on "
-        f"the scale of {problem.response.name}: higher is better.",
+        f"the scale of {problem.response.name}: higher is better.{discrete}",
     )
     figure = Figure(
         (subject.row_chart(left_out.z, "miss, in predictive sds"), left_out.pit_chart()),

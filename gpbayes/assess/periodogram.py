@@ -37,12 +37,11 @@ class Periodogram:
     """Score tests for sinusoids added to the fitted model. Each is χ² with 2 degrees of freedom."""
 
     axis: Axis  # Of the whole table.
-    times: Vector  # Of the rows that are tested.
     dense: Dense
 
     def power(self, frequencies: Vector) -> Vector:
         """The squared length of the whitened data along the whitened cosine and sine."""
-        angles = 2 * np.pi * np.outer(self.times - self.times.min(), frequencies)
+        angles = 2 * np.pi * np.outer(self._times - self._times.min(), frequencies)
         cosine, sine = self.dense.whitener @ np.cos(angles), self.dense.whitener @ np.sin(angles)
         size = np.linalg.norm(cosine, axis=0)
         cosine /= size
@@ -73,16 +72,16 @@ class Periodogram:
         return max(usual + free, key=lambda cycle: cycle.surprise, default=None)
 
     @property
-    def _span(self) -> float:
-        return float(np.ptp(self.times))
+    def _times(self) -> Vector:
+        return self.dense.x[:, self.axis.column]
 
-    @cached_property
-    def _step(self) -> float:
-        return self.axis.step
+    @property
+    def _span(self) -> float:
+        return float(np.ptp(self._times))
 
     @property
     def _shortest(self) -> float:
-        return SHORTEST_STEPS * self._step
+        return SHORTEST_STEPS * self.axis.step
 
     def _new(self, periods: list[float], known: list[float]) -> list[float]:
         return [
@@ -97,7 +96,7 @@ class Periodogram:
         ]
 
     def _cycle(self, period: float, search: float) -> Cycle:
-        count = int(min(HARMONICS, period / (2 * self._step) + SAME_PERIOD))
+        count = int(min(HARMONICS, period / (2 * self.axis.step) + SAME_PERIOD))
         power = np.cumsum(self.power(np.arange(1, count + 1) / period))
         freedom = 2 * np.arange(1, count + 1)
         with np.errstate(divide="ignore"):

@@ -12,6 +12,7 @@ from scipy.linalg import cholesky, solve_triangular
 
 from gpbayes.assess.subject import Subject
 from gpbayes.assess.subsets import patches
+from gpbayes.closed_form.laplace import Laplace
 from gpbayes.closed_form.matrices import KernelMatrix
 from gpbayes.closed_form.noise import Noise
 from gpbayes.records.engine import Values
@@ -28,24 +29,33 @@ FEWEST_ROWS = 5  # Fewer show no pattern.
 class Dense:
     """Some rows at fixed hyperparameters, with covariance A = (W'W)⁻¹."""
 
+    x: Matrix
     whitener: Matrix  # W
     white: Vector  # W (y - mean): independent standard Normals, if the model is right.
 
     @classmethod
     def of(cls, problem: Problem, values: Values) -> Self | None:
-        """None if rounding error leaves the covariance singular."""
-        if problem.likelihood is not Likelihood.GAUSSIAN:
-            return None
-        named = problem.named(values)
-        matrix = KernelMatrix(problem.terms, problem.rows.x).full(named)
-        matrix += np.diag(Noise(problem, problem.rows).variance(named))
-        residual = problem.y - problem.mean
+        """None if rounding error leaves the covariance singular.
+
+        Counts and labels enter as Laplace's pseudo-data, one for each distinct input.
+        """
+        named, x = problem.named(values), problem.rows.x
         try:
+            if problem.likelihood is Likelihood.GAUSSIAN:
+                residual, variance = (
+                    problem.y - problem.mean,
+                    Noise(problem, problem.rows).variance(named),
+                )
+            else:
+                laplace = Laplace(problem, "dense")
+                pseudo = laplace.condition(named)
+                x, residual, variance = laplace.x, pseudo.residual, pseudo.variance
+            matrix = KernelMatrix(problem.terms, x).full(named) + np.diag(variance)
             root = cholesky(matrix, lower=True)
         except np.linalg.LinAlgError:
             return None
         whitener = solve_triangular(root, np.eye(len(root)), lower=True)
-        return cls(whitener, whitener @ residual)
+        return cls(x, whitener, whitener @ residual)
 
     def misses(self, folds: list[Indices]) -> Vector:
         """y minus its prediction from the other folds: (A⁻¹)_ff⁻¹ (A⁻¹ (y - mean))_f."""
@@ -65,7 +75,9 @@ class Residuals:
 
     @classmethod
     def of(cls, subject: Subject) -> Self | None:
-        """At the optimum, and on patches of a large table."""
+        """At the optimum, and on patches of a large table. Pseudo-data are not Normal enough."""
+        if not subject.gaussian:
+            return None
         problem = subject.problem.take(patches(subject.problem.rows.x, MOST_ROWS))
         if len(problem) < FEWEST_ROWS or not (dense := Dense.of(problem, subject.values)):
             return None

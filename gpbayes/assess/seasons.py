@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gpbayes.assess.alternatives import MOST_ROWS, Alternative, Trial
+from gpbayes.assess.alternatives import Alternative, Trial
 from gpbayes.assess.axis import Axis
 from gpbayes.assess.periodogram import Periodogram
 from gpbayes.assess.residuals import Dense
@@ -36,15 +36,17 @@ def find_season(subject: Subject) -> Season | None:
     if not (series := subject.axis) or len(series.values) < FEWEST_TIMES:
         return None
     trials = [Trial.everywhere(subject)]
-    if len(subject.problem) > MOST_ROWS:  # Short cycles show best in an unbroken stretch.
-        trials.insert(0, Trial(subject, latest(series.of(subject.problem.rows), MOST_ROWS)))
+    if (most := len(trials[0].rows)) < len(
+        subject.problem
+    ):  # Short cycles show best in an unbroken stretch.
+        trials.insert(0, Trial(subject, latest(series.of(subject.problem.rows), most)))
     for trial in trials:
         axis = Axis.at(trial.problem, series.column)
         if len(axis.values) < FEWEST_TIMES:
             continue
         if not (dense := Dense.of(trial.problem, trial.optimum.values)):
             continue
-        periodogram = Periodogram(series, axis.of(trial.problem.rows), dense)
+        periodogram = Periodogram(series, dense)
         cycle = periodogram.likeliest(_kernel_periods(subject))
         if not cycle or cycle.surprise < WORTH_TRYING:
             continue

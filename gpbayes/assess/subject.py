@@ -12,10 +12,11 @@ from gpbayes.assess.subsets import scattered
 from gpbayes.closed_form import ClosedFormEngine
 from gpbayes.records.comparison import EngineFit
 from gpbayes.records.engine import Draws, Values
-from gpbayes.records.exhibits import Chart, Layer, Points, Rule
+from gpbayes.records.exhibits import Chart, Coordinates, Layer, Points, Rule
 from gpbayes.spec.model import Likelihood, Model
 from gpbayes.tables.arrays import Indices, Vector
 from gpbayes.tables.bind import bind
+from gpbayes.tables.inputs import LabelInput
 from gpbayes.tables.problem import Problem
 from gpbayes.tables.reading import Table
 
@@ -57,7 +58,10 @@ class Subject:
         size = len(self.problem)
         if size > MOST_ROWS_INTEGRATED or self.engine.cost > MOST_COST_INTEGRATED:
             return Draws.point(self.values)
-        return self.draws.thin(int(np.clip(ENTRIES // size, FEWEST_DRAWS, MOST_DRAWS)))
+        count = (
+            np.clip(ENTRIES // size, FEWEST_DRAWS, MOST_DRAWS) if self.gaussian else FEWEST_DRAWS
+        )
+        return self.draws.thin(int(count))
 
     @cached_property
     def axis(self) -> Axis | None:
@@ -68,6 +72,11 @@ class Subject:
     def gaussian(self) -> bool:
         """Whether y is measured, rather than counted or a label."""
         return self.model.likelihood is Likelihood.GAUSSIAN
+
+    @property
+    def counted(self) -> bool:
+        """Whether y is a count."""
+        return self.model.likelihood in (Likelihood.POISSON, Likelihood.NEGATIVE_BINOMIAL)
 
     @property
     def noisy(self) -> bool:
@@ -93,14 +102,32 @@ class Subject:
         size = len(self.problem)
         return f" It uses {rows:,} of the {size:,} rows." if rows < size else ""
 
+    def where(self, row: int) -> str:
+        """A row as its file shows it, with its labels and its place in the series."""
+        problem, axis = self.problem, self.axis
+        facts = [
+            each.labels[int(problem.rows.x[row, column])]
+            for column, each in enumerate(problem.encoding.inputs)
+            if isinstance(each, LabelInput)
+        ]
+        facts += [axis.place(axis.of(problem.rows)[row])] if axis else []
+        return self.table.where(int(problem.positions[row])) + (
+            f" ({', '.join(facts)})" if facts else ""
+        )
+
+    def abscissa(self, rows: Indices) -> Coordinates:
+        """Where some rows go on a chart: along the series, or by row number."""
+        if axis := self.axis:
+            return axis.shown(axis.of(self.problem.rows)[rows])
+        return self.problem.positions[rows] + 1
+
     def row_chart(self, values: Vector, label: str, flagged: Indices | None = None) -> Chart:
-        """A value for each row, along the series or by row number."""
+        """A value for each row, with some of them marked."""
         problem, axis = self.problem, self.axis
 
-        def at(rows: Indices) -> tuple[Any, Vector]:
+        def at(rows: Indices) -> tuple[Coordinates, Vector]:
             rows = rows[scattered(len(rows), MOST_DRAWN)]
-            x = axis.shown(axis.of(problem.rows)[rows]) if axis else problem.positions[rows] + 1
-            return x, values[rows]
+            return self.abscissa(rows), values[rows]
 
         layers: list[Layer] = [Rule(y=0), Points(*at(np.arange(len(problem))))]
         if flagged is not None:

@@ -1,7 +1,5 @@
 """Later observations that the forecast ruled out."""
 
-from scipy.special import ndtri
-
 from gpbayes.assess.evidence import FALSE_ALARM, Evidence
 from gpbayes.assess.scoring import percent, summary
 from gpbayes.records.assessment import Finding
@@ -14,7 +12,7 @@ def forecast_miss(evidence: Evidence) -> Finding | None:
         return None
     misses = later.scores.z.abs().to_numpy()
     coverage = summary(later.scores)["coverage"] or 0.0
-    if misses.max() < -ndtri(FALSE_ALARM / 2 / len(misses)) or coverage >= subject.level:
+    if later.tails.min() > FALSE_ALARM / 2 / len(misses) or coverage >= subject.level:
         return None
     worst = int(misses.argmax())
     said = f"At the worst, {later.describe(subject.axis, worst)}."

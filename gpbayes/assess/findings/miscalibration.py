@@ -1,6 +1,7 @@
 """Intervals that are too narrow, or too wide, all over."""
 
 import numpy as np
+from scipy.special import chdtr, chdtrc
 
 from gpbayes.assess.alternatives import option
 from gpbayes.assess.evidence import FALSE_ALARM, Evidence
@@ -12,20 +13,26 @@ from gpbayes.records.exhibits import Figure
 from gpbayes.spec.model import Likelihood
 
 SMALLEST_RATIO = 1.2  # Of the misses to their predicted size: a 95% interval then covers 90%.
+# Where no tables are simulated, χ² allows for the worst usual correlation of leave-one-out
+# residuals: that of second differences, which leaves each row worth half an independent one.
+ROWS_PER_FREEDOM = 2.0
 
 
 def miscalibrated_intervals(evidence: Evidence) -> Finding | None:
     """Test the mean square of the residuals, in either direction."""
     subject, left_out, residuals = evidence.subject, evidence.left_out, evidence.residuals
-    if not residuals:
-        return None
     size = float(np.sqrt(np.mean(left_out.z**2)))
     narrow = size > 1
     # Without noise, a smooth function is nearly always predicted better than its kernel expects.
     if 1 / SMALLEST_RATIO < size < SMALLEST_RATIO or not (narrow or subject.noisy):
         return None
-    squares = (residuals.tables**2).mean(axis=1)
-    if p_value(squares if narrow else -squares) > FALSE_ALARM / 2:
+    if residuals:
+        squares = (residuals.tables**2).mean(axis=1)
+        chance = p_value(squares if narrow else -squares)
+    else:
+        freedom = len(left_out.z) / ROWS_PER_FREEDOM
+        chance = (chdtrc if narrow else chdtr)(freedom, freedom * size**2)
+    if chance > FALSE_ALARM / 2:
         return None
     remedy, paste = _remedy(subject, narrow)
     return Finding(

@@ -8,21 +8,23 @@ from gpbayes.records.assessment import Finding
 from gpbayes.records.exhibits import Figure
 
 MOST_NAMED = 3
-# If this share of the rows is far out, the fault is in the intervals, which has its own finding.
-TOO_COMMON = 0.1
 
 
 def outliers(evidence: Evidence) -> Finding | None:
     """Leave-one-out misses past a Bonferroni limit, which holds however they are correlated."""
     subject, z = evidence.subject, evidence.left_out.z
-    limit = -ndtri(FALSE_ALARM / 2 / len(z))
-    far = np.flatnonzero(abs(z) > limit)
-    if not 0 < len(far) <= max(MOST_NAMED, TOO_COMMON * len(z)):
+    # If most rows miss widely, the fault is in the intervals, which has its own finding.
+    spread = max(1, np.median(abs(z)) / ndtri(0.75))
+    limit = -ndtri(FALSE_ALARM / 2 / len(z)) * spread
+    # No label is an outlier, and unlikely zeros among counts have a finding of their own.
+    judged = subject.gaussian or (subject.counted & (subject.problem.y > 0))
+    far = np.flatnonzero((abs(z) > limit) & judged)
+    if not len(far):
         return None
     problem = subject.problem
     worst = far[np.argsort(-abs(z[far]))[:MOST_NAMED]]
     named = "; ".join(
-        f"{subject.table.where(int(problem.positions[row]))} has "
+        f"{subject.where(row)} has "
         f"{problem.response.inverse(problem.y[row]):.6g} where the others predict "
         f"{problem.response.inverse(evidence.left_out.mean[row]):.4g} ({abs(z[row]):.1f} sd)"
         for row in worst

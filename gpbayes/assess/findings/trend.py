@@ -62,7 +62,7 @@ def missing_trend(evidence: Evidence) -> Finding | None:
 
 
 def _with_trend(trial: Trial, trend: Kernel, span: float) -> Kernel:
-    """Add a trend. A long term that stood in for it gives up its name, and the priors of that role."""
+    """Add a trend. A long term that stood in for it gives up its name and its priors."""
     kernel = trial.subject.model.kernel
     terms = list(kernel.terms) if isinstance(kernel, Sum) else [kernel]
     if trial.longest and trial.longest[1] > LONG * span and len(terms) == len(trial.problem.terms):

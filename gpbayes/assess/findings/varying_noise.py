@@ -23,10 +23,7 @@ SMALLEST_RATIO = 1.5  # Of the largest spread to the smallest. At less, a 95% in
 def varying_noise(evidence: Evidence) -> Finding | None:
     """Regress the ranks of the absolute residuals on each input. Ranks ignore lone outliers."""
     subject, residuals = evidence.subject, evidence.residuals
-    if (
-        not (residuals and subject.gaussian and subject.noisy)
-        or len(residuals.problem) < FEWEST_ROWS
-    ):
+    if not (residuals and subject.noisy) or len(residuals.problem) < FEWEST_ROWS:
         return None
     problem = residuals.problem
     axes = [a for c in problem.encoding.continuous if (a := Axis.at(problem, c)).span]

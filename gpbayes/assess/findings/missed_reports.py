@@ -1,0 +1,77 @@
+"""Zeros among counts that were far from zero."""
+
+import numpy as np
+from scipy.special import pdtrc
+
+from gpbayes.assess.evidence import FALSE_ALARM, Evidence
+from gpbayes.assess.subject import Subject
+from gpbayes.records.assessment import Finding
+from gpbayes.records.exhibits import Chart, Figure, Line, Points
+from gpbayes.spec.errors import listed
+from gpbayes.tables.arrays import Indices, Vector
+from gpbayes.tables.panel import Panel
+
+CHANCES = (1e-2, 1e-3, 1e-4, 1e-5, 1e-6)  # Of a zero, under which one is counted as unlikely.
+EXCESS = 4.0  # Zeros are named if they are this many times as common as chance would make them.
+MOST_CHARTS = 4
+AROUND = 15  # Rows of the same site that are shown on either side of a zero.
+
+
+def missed_reports(evidence: Evidence) -> Finding | None:
+    """Count the zeros that leave-one-out finds unlikely, against the number that chance allows."""
+    subject, left_out = evidence.subject, evidence.left_out
+    if not subject.counted:
+        return None
+    zeros = np.flatnonzero(subject.problem.y == 0)
+    zeros = zeros[np.argsort(left_out.elpd[zeros])]
+    roughly = _chance_of_zero(left_out.mean, left_out.variance)
+    for chance in CHANCES:
+        unlikely = zeros[left_out.elpd[zeros] < np.log(chance)]
+        expected = np.minimum(roughly, chance).sum()  # No row can add more than either.
+        if len(unlikely) > EXCESS * expected and pdtrc(
+            len(unlikely) - 1, expected
+        ) < FALSE_ALARM / len(CHANCES):
+            break
+    else:
+        return None
+    named = listed(
+        f"{subject.where(row)} against {left_out.mean[row]:,.0f} expected" for row in unlikely
+    )
+    count = (
+        "1 zero looks like a missed report"
+        if len(unlikely) == 1
+        else f"{len(unlikely):,} zeros look like missed reports"
+    )
+    charts = tuple(_around(subject, left_out.mean, row, unlikely) for row in unlikely[:MOST_CHARTS])
+    return Finding(
+        "missed_reports",
+        f"{count}, since the other rows gave a zero there less than a 1 in "
+        f"{1 / chance:,.0f} chance: {named}.",
+        "If no report came in, leave the cell blank, so that it is filled in and no longer drags "
+        "the rate down and widens every interval.",
+        Figure(charts, "The least likely zeros, among their neighbours.", min(2, len(charts))),
+    )
+
+
+def _chance_of_zero(mean: Vector, variance: Vector) -> Vector:
+    """That of a negative binomial with these moments, which errs high: its left tail is heavy."""
+    excess = np.maximum(variance / mean - 1, 1e-9)
+    return np.asarray(np.exp(-mean * np.log1p(excess) / excess))
+
+
+def _around(subject: Subject, predicted: Vector, row: int, flagged: Indices) -> Chart:
+    problem, axis = subject.problem, subject.axis
+    rows = np.arange(len(problem))
+    if axis:
+        site = Panel.along(problem, axis.column).site
+        rows = rows[site == site[row]]
+        rows = rows[np.argsort(axis.of(problem.rows)[rows], kind="stable")]
+    middle = int(np.flatnonzero(rows == row)[0])
+    rows = rows[max(0, middle - AROUND) : middle + AROUND + 1]
+    x, marked = subject.abscissa(rows), np.isin(rows, flagged)
+    layers = (
+        Line(x, predicted[rows], "expected"),
+        Points(x, problem.y[rows]),
+        Points(x[marked], problem.y[rows][marked], tone="alert"),
+    )
+    return Chart(layers, axis.name if axis else "row", problem.response.name, subject.where(row))

@@ -1,0 +1,70 @@
+"""Hide runs of a series, as real gaps do, and fill them in.
+
+Leave-one-out keeps both neighbours of a row, so it flatters a model whose job is to bridge gaps.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from gpbayes.assess.axis import Axis
+from gpbayes.assess.scoring import percent, randomised_pit
+from gpbayes.assess.subject import Subject, engine_for
+from gpbayes.assess.subsets import scattered
+from gpbayes.records.engine import Draws
+from gpbayes.records.exhibits import Grid, Section
+from gpbayes.tables.arrays import Indices
+from gpbayes.tables.panel import Panel
+from gpbayes.tables.problem import Problem
+
+RUN = 8  # Steps: two months of weekly reports.
+FOLDS = 10  # One run in so many is hidden at a time, at different times for different sites.
+FEWEST_STEPS = 3 * RUN
+ENOUGH_ROWS = 2_000  # They measure a coverage of 95% to a point or so, runs and all.
+LEVELS = (0.5, 0.8)  # Shown beside the level asked for.
+MOST_COST = 0.5  # Nominal seconds of conditioning, after which no further fold is begun.
+
+
+def folds(problem: Problem, axis: Axis, seed: int) -> Indices:
+    """The fold of each row. A site's runs take turns, from a random start."""
+    site = Panel.along(problem, axis.column).site
+    start = np.random.default_rng(seed).integers(RUN * FOLDS, size=site.max() + 1)
+    steps = np.round((axis.of(problem.rows) - axis.values[0]) / axis.step).astype(np.intp)
+    return np.asarray((steps + start[site]) // RUN % FOLDS)
+
+
+def held_out_runs(subject: Subject) -> tuple[Section, dict[str, Any]] | None:
+    """Coverage and log score on hidden runs of counts or labels, with the optimum held fixed."""
+    problem, axis = subject.problem, subject.axis
+    if subject.gaussian or not axis or not axis.like_time or len(axis.values) < FEWEST_STEPS:
+        return None
+    fold, rng = folds(problem, axis, subject.seed), np.random.default_rng(subject.seed)
+    pits, densities = [], []
+    for done, number in enumerate(np.unique(fold), start=1):
+        hidden = np.flatnonzero(fold == number)
+        if len(hidden) == len(problem):
+            return None
+        scored = problem.take(hidden[scattered(len(hidden), ENOUGH_ROWS)])
+        engine = engine_for(problem.take(np.flatnonzero(fold != number)))
+        scores = engine.score(Draws.point(subject.values), scored.rows, scored.y)
+        pits.append(randomised_pit(scores, rng.random(len(scored))))
+        densities.append(scores.log_density)
+        if sum(map(len, pits)) >= ENOUGH_ROWS or done * engine.cost > MOST_COST:
+            break
+    pit, log_score = np.concatenate(pits), float(np.concatenate(densities).mean())
+    levels = sorted({*LEVELS, subject.level})
+    coverage = {level: float(np.mean(abs(pit - 0.5) <= level / 2)) for level in levels}
+    grid = Grid(
+        ("Rows hidden", *(f"Coverage of {percent(level)}" for level in levels), "Mean log score"),
+        ((len(pit), *map(percent, coverage.values()), log_score),),
+        f"Runs of {RUN} steps of {axis.name} were hidden, a tenth of them at a time, and predicted "
+        "from the rest at the optimum of the whole table. Coverage is by randomised PIT, so a "
+        "right model attains each level even though counts are whole numbers.",
+    )
+    summary = {
+        "rows": len(pit),
+        "run": RUN,
+        "coverage": coverage[subject.level],
+        "log_score": log_score,
+    }
+    return Section("Held-out runs", (grid,)), summary

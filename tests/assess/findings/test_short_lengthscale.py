@@ -1,0 +1,11 @@
+import numpy as np
+import pytest
+
+from tests.assess.cases import found, judged, wave
+
+
+@pytest.mark.parametrize(("lengthscale", "short"), [(1.9, True), (2.1, False)])
+def test_a_lengthscale_is_short_if_under_the_gap_between_distinct_inputs(lengthscale, short):
+    table = wave(40).assign(x=2 * (np.arange(40) // 2))
+    findings = found(judged(table, kernel=f"rbf(lengthscale={lengthscale})"))
+    assert ("short_lengthscale" in findings) == short

@@ -1,0 +1,26 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from gpbayes.records.engine import Query
+from tests.assess.cases import found, judged, pasted
+
+
+@pytest.mark.parametrize(("power", "term"), [(1, "linear()"), (2, "polynomial(degree=2)")])
+def test_the_pasted_trend_forecasts_better(power, term):
+    rng, x = np.random.default_rng(0), np.arange(130.0)
+    wiggles = np.convolve(rng.standard_normal(138), np.hanning(9), "valid")
+    table = pd.DataFrame(
+        {"x": x, "y": 100 * (x / 100) ** power + wiggles + rng.normal(0, 0.3, 130)}
+    )
+    early, late = table[:100], table[100:]
+    plain = judged(early)
+    finding = found(plain)["missing_trend"]
+    assert pasted(finding) == {"kernel": f"matern52() + {term}"}
+    better = judged(early, **pasted(finding))
+    misses = []
+    for each in (plain.subject, better.subject):
+        query = Query(each.problem.encoding.rows(late[["x"]].to_numpy()))
+        misses.append(abs(each.engine.predict(each.draws, query).function.mean - late.y).mean())
+    assert misses[1] < misses[0] / 3
+    assert "missing_trend" not in found(better)

@@ -1,0 +1,22 @@
+import numpy as np
+
+from tests.assess.cases import elpd, found, judged, pasted, wave
+
+
+def test_the_input_that_the_noise_follows_is_named_and_the_paste_helps():
+    rng = np.random.default_rng(1)
+    table = wave(90, noise=0).assign(z=rng.uniform(size=90))
+    table["y"] += (0.05 + 0.6 * table.z**2) * rng.standard_normal(90)
+    plain = judged(table, x=["x", "z"])
+    finding = found(plain)["varying_noise"]
+    assert pasted(finding) == {"noise": "varying('z')"}
+    better = judged(table, x=["x", "z"], **pasted(finding))
+    assert elpd(better) > elpd(plain) + 15
+    assert "varying_noise" not in found(better)
+
+
+def test_known_errors_that_vary_are_no_finding():
+    table = wave(90, noise=0).assign(sd=lambda table: 0.05 + table.x / 10)
+    table["y"] += table.sd * np.random.default_rng(1).standard_normal(90)
+    assert "varying_noise" in found(judged(table))
+    assert found(judged(table, y_error="sd")) == {}

@@ -1,0 +1,35 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from gpbayes import InputError
+from tests.assess.cases import found, quick, scores, wave
+
+
+def test_later_rows_are_scored_against_the_predictions_that_a_user_gets():
+    table = wave().assign(y=lambda table: np.exp(table.y))
+    early, late = table[:70], table[70:]
+    fit = quick(
+        early, transform="log", options={"later": pd.concat([late, late[:1].assign(y=None)])}
+    )
+    predicted = fit.predict(late)
+    inside = late.y.between(predicted.obs_lower.to_numpy(), predicted.obs_upper.to_numpy())
+    median = np.sqrt(predicted.obs_lower * predicted.obs_upper).to_numpy()
+    assert scores(fit)["later"]["rows"] == 10
+    assert scores(fit)["later"]["coverage"] == inside.mean()
+    assert scores(fit)["later"]["rmse"] == pytest.approx(np.sqrt(np.mean((late.y - median) ** 2)))
+    assert "forecast_miss" not in found(fit)
+
+
+@pytest.mark.parametrize(
+    ("later", "model", "cause"),
+    [
+        ({"x": [11], "y": [None]}, {}, "no complete row"),
+        ({"x": [11], "y": [-1]}, {"transform": "log"}, "has no log"),
+        ({"x": [11], "y": [1]}, {"y_error": "sd"}, 'in "sd"'),
+    ],
+)
+def test_later_rows_that_cannot_be_scored_are_refused_by_cause(later, model, cause):
+    table = wave(20).assign(y=lambda table: table.y + 5, sd=0.2)
+    with pytest.raises(InputError, match=cause):
+        quick(table, options={"later": later}, **model)
