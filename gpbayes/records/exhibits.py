@@ -67,7 +67,8 @@ class Surface:
     label: str = ""
     diverging: bool = False
     log: bool = False  # Colours follow the logarithm.
-    smooth: bool = False  # The grid samples a continuous function, and is no set of cells.
+    smooth: bool = False  # An even grid that samples a continuous function, not a set of cells.
+    covers: tuple[float, ...] = ()  # Values that the colours include, whatever is drawn.
 
 
 @dataclass(frozen=True)

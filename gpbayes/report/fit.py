@@ -1,6 +1,7 @@
 """The data and the fit: as a curve, maps, slices or a panel for each site."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from gpbayes.records.exhibits import (
     Chart,
     Exhibit,
     Figure,
+    Layer,
     Line,
     Places,
     Points,
@@ -117,23 +119,28 @@ def _maps(problem: Problem, sheet: Sheet) -> Figure:
 
     (_, own), *others = sheet.curves.items()
 
-    def chart(title: str, values: Vector, *over: Points | Places, diverging: bool = False) -> Chart:
-        log = not diverging and names.spans_decades(problem, values) and values is not own.sd
-        surface = Surface(
-            x, y, values.reshape(len(y), len(x)), diverging=diverging, log=log, smooth=True
-        )
+    def chart(title: str, values: Vector, *over: Layer, **colours: Any) -> Chart:
+        surface = Surface(x, y, values.reshape(len(y), len(x)), smooth=True, **colours)
         return replace(blank, layers=(surface, *over), title=title)
 
-    what = f"{'Median' if problem.response.transform else 'Mean'} {names.function_name(problem)}"
-    spread = problem.response.label if problem.response.transform else names.function_name(problem)
+    transformed, function = problem.response.transform, names.function_name(problem)
+    what = f"{'Median' if transformed else 'Mean'} {function}"
     observed = Places(at[0], at[1], sheet.observed)
-    charts = [chart(what, own.centre, observed), chart(f"Sd of {spread}", own.sd, sites)]
+    centres = np.concatenate([curve.centre for curve in sheet.curves.values()])
+    shared = {
+        "log": names.spans_decades(problem, centres),
+        "covers": (np.nanmin(centres), np.nanmax(centres)),
+    }
+    charts = [
+        chart(what, own.centre, observed, **shared),
+        chart(f"Sd of {problem.response.label if transformed else function}", own.sd, sites),
+    ]
     for engine, curve in others:
         assert curve.difference is not None
         name = names.engine_name(engine)
-        charts.append(chart(f"{what}, from {name}", curve.centre, observed))
+        charts.append(chart(f"{what}, from {name}", curve.centre, observed, **shared))
         title = f"{names.opening(name)} − closed form, in posterior sds"
-        charts.append(chart(title, curve.difference, diverging=True))
+        charts.append(chart(title, curve.difference, diverging=True, covers=MATERIAL))
     caption = "Markers are the observations; on a map of the function they share its colours."
     if len(problem.encoding.inputs) > 2:
         caption += " Each group is held at its commonest label."

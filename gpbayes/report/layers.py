@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
@@ -27,6 +28,7 @@ from gpbayes.report.thinning import distinct_points, turning_points
 from gpbayes.tables.arrays import Vector
 
 MOST_VECTOR_MARKS = 400  # Beyond it, a bitmap of the marks is smaller than their outlines.
+SHADES = 21  # Steps of colour read as contours, and compress far better than a gradient.
 
 
 def is_dates(values: Any) -> bool:
@@ -47,8 +49,10 @@ def colour_scale(chart: Chart) -> tuple[Colorizer, str] | None:
     first = coloured[0]
     diverging = isinstance(first, Surface) and first.diverging
     norm = CenteredNorm() if diverging else LogNorm() if first.log else Normalize()
-    scale = Colorizer(DIVERGING if diverging else SEQUENTIAL, norm)
-    scale.autoscale(np.ma.masked_invalid(np.concatenate([c.values.ravel() for c in coloured])))
+    scale = Colorizer(colormaps[DIVERGING if diverging else SEQUENTIAL].resampled(SHADES), norm)
+    covers = first.covers if isinstance(first, Surface) else ()
+    values = np.concatenate([covers, *(layer.values.ravel() for layer in coloured)])
+    scale.autoscale(np.ma.masked_where(~np.isfinite(values) | (first.log & (values <= 0)), values))
     return scale, first.label
 
 
@@ -63,7 +67,7 @@ def add(axes: Axes, layer: Layer, chart: Chart, scale: Colorizer | None) -> Arti
                 color=COLOURS[layer.tone],
                 linewidth=0.9 if layer.thin or len(kept) > MOST_VECTOR_MARKS else 1.6,
                 linestyle=(0, (3.5, 2.5)) if layer.dashed else "-",
-                zorder=4,
+                zorder=4 if len(kept) == len(layer.y) else 2,  # A solid mass would hide the data.
             )[0]
         case Band():
             kept = turning_points(layer.lower, layer.upper)
@@ -98,13 +102,7 @@ def add(axes: Axes, layer: Layer, chart: Chart, scale: Colorizer | None) -> Arti
             )
             return axes.add_collection(boxes, autolim=False)
         case Surface():
-            x, y = positions(layer.x), positions(layer.y)
-            axes.grid(False)
-            shading: Any = "gouraud" if layer.smooth else "nearest"
-            axes.margins(0)
-            return axes.pcolormesh(
-                x, y, layer.values, shading=shading, colorizer=scale, rasterized=True
-            )
+            return _surface(axes, layer, scale)
         case Places():
             x, y = positions(layer.x), positions(layer.y)
             kept = distinct_points(x, y)
@@ -118,6 +116,26 @@ def add(axes: Axes, layer: Layer, chart: Chart, scale: Colorizer | None) -> Arti
                 linewidths=0.4,
                 rasterized=len(kept) > MOST_VECTOR_MARKS / 4,
             )
+
+
+def _surface(axes: Axes, surface: Surface, scale: Colorizer | None) -> Artist:
+    x, y = positions(surface.x), positions(surface.y)
+    axes.grid(False)
+    axes.margins(0)
+    if not surface.smooth:
+        return axes.pcolormesh(x, y, surface.values, colorizer=scale, rasterized=True)
+    (left, right), (bottom, top) = (
+        (1.5 * v[0] - v[1] / 2, 1.5 * v[-1] - v[-2] / 2) for v in (x, y)
+    )
+    return axes.imshow(
+        surface.values,
+        colorizer=scale,
+        extent=(left, right, bottom, top),
+        origin="lower",
+        aspect="auto",
+        interpolation="bilinear",
+        interpolation_stage="data",
+    )
 
 
 def _points(axes: Axes, points: Points, chart: Chart) -> Artist:

@@ -1,28 +1,20 @@
 """The model in symbols and words: its formula, its priors and what they believe."""
 
-import numpy as np
-
 from gpbayes.records.exhibits import (
-    Band,
-    Chart,
     Code,
     Exhibit,
-    Figure,
     Formula,
     Grid,
-    Layer,
-    Line,
-    Points,
     Section,
 )
 from gpbayes.records.run import Run
-from gpbayes.records.views import Correlation, PriorView, Views, inputs_of
+from gpbayes.records.views import Views
 from gpbayes.report import names
-from gpbayes.report.words import number, percent
+from gpbayes.report.prior import prior_figure
+from gpbayes.report.words import duration, number, percent
 from gpbayes.spec.kernels import Kind
 from gpbayes.spec.model import Likelihood
-from gpbayes.tables.inputs import TimeInput
-from gpbayes.tables.problem import KernelFactor, Parameter, Problem, Role, Term
+from gpbayes.tables.problem import KernelFactor, Problem, Role, Term
 
 type Equation = tuple[str, str, str]
 
@@ -112,31 +104,28 @@ def _term(problem: Problem, term: Term) -> str:
 def _factor(problem: Problem, factor: KernelFactor) -> str:
     settings = [f"degree {factor.degree}"] if factor.kind is Kind.POLYNOMIAL else []
     if factor.period and (period := problem.parameter(factor.period)).value is not None:
-        settings.append(f"period {number(period.value)} {period.unit}".strip())
-    columns = _columns(problem, factor.columns)
+        settings.append(f"period {duration(period.value, period.unit)}")
+    columns = names.columns_name(problem, factor.columns)
     return f"{factor.kind}({'; '.join([columns, *settings])})" if columns else factor.kind
-
-
-def _columns(problem: Problem, columns: tuple[int, ...]) -> str:
-    return ", ".join(problem.encoding.names[i] for i in inputs_of(problem.encoding, columns))
-
-
-def with_unit(parameter: Parameter) -> str:
-    """A parameter's name, and its unit if that is known."""
-    unit = parameter.unit if parameter.unit == "km" else f"{parameter.unit}s"
-    return f"{parameter.name} ({unit})" if parameter.unit else parameter.name
 
 
 def _priors(problem: Problem, views: Views, level: float) -> Grid:
     rows = []
     for parameter in problem.parameters:
-        name = with_unit(parameter)
+        name = names.with_unit(parameter)
         if parameter.role is Role.NOISE_COEFFICIENT:
             if parameter.name != problem.noise_coefficients[0]:
                 continue
             name = f"noise.coefficient[1 to {len(problem.noise_coefficients)}]"
         if parameter.prior is None:
-            rows.append((name, f"fixed at {number(parameter.value)}", "", ""))
+            rows.append(
+                (
+                    parameter.name,
+                    f"fixed at {duration(parameter.value or 0, parameter.unit)}",
+                    "",
+                    "",
+                )
+            )
         else:
             span = " to ".join(number(end, 3) for end in views.prior_ranges[parameter.name])
             rows.append(
@@ -152,47 +141,3 @@ def _priors(problem: Problem, views: Views, level: float) -> Grid:
         caption += ". Default priors are scaled to the data"
     header = ("Parameter", "Prior", f"{percent(level)} of the prior", "Source")
     return Grid(header, tuple(rows), f"{caption}.")
-
-
-def prior_figure(problem: Problem, view: PriorView, level: float) -> Figure:
-    """Functions drawn from the prior, and each component's correlation against distance."""
-    labelled = view.along not in problem.encoding.continuous
-    x = np.arange(len(view.x)) if labelled else names.decoded(problem, view.along, view.x)
-    functions = [
-        Points(x, function, tone=tone) if labelled else Line(x, function, tone=tone, thin=True)
-        for function, tone in zip(view.functions, names.TONES, strict=False)
-    ]
-    title, y_label = "Functions from the prior", names.latent_name(problem)
-    charts = [
-        names.chart_along(problem, view.along, view.x, *functions, y_label=y_label, title=title)
-    ]
-    charts += [_correlation(problem, each, level) for each in view.correlations]
-    caption = "Each function has its own hyperparameters, spread over their priors."
-    if len(problem.encoding.inputs) > 1:
-        caption += " Other inputs are held still."
-    if any(factor.kind.standardised for term in problem.terms for factor in term.factors):
-        caption += " Distances are from the lowest input."
-    if any(term.factors[0].kind is Kind.SPLINE for term in problem.terms):
-        caption += " A spline is shown without its diffuse line."
-    return Figure(tuple(charts), caption, columns=2 if len(charts) in (1, 2, 4) else 3)
-
-
-def _correlation(problem: Problem, view: Correlation, level: float) -> Chart:
-    layers: list[Layer] = []
-    for spread, label, tone in (
-        (view.prior, "prior", "reference"),
-        (view.fitted, "fitted", "first"),
-    ):
-        if spread:
-            if varies := bool((spread.upper > spread.lower).any()):
-                band = f"{percent(level)} of the {'prior' if label == 'prior' else 'posterior'}"
-                layers.append(Band(view.distance, spread.lower, spread.upper, band, tone))
-            layers.append(
-                Line(view.distance, spread.median, label, tone, dashed=varies and tone != "first")
-            )
-    inputs, column = problem.encoding.inputs, view.columns[0]
-    along = inputs[column] if column < len(inputs) else None
-    unit = f" ({along.unit}s)" if isinstance(along, TimeInput) else "" if along else " (km)"
-    title = f"Correlation of {view.component}" if len(problem.components) > 1 else "Correlation"
-    x_label = f"distance in {_columns(problem, view.columns)}{unit}"
-    return Chart(tuple(layers), x_label, "correlation", title, y_covers=(0, 1))

@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpbayes.records.exhibits import Chart, Layer, Tone
+from gpbayes.records.views import inputs_of
 from gpbayes.report.words import number
 from gpbayes.spec.model import Likelihood
 from gpbayes.tables.arrays import Array, Vector
 from gpbayes.tables.inputs import LabelInput, TimeInput
-from gpbayes.tables.problem import Problem
+from gpbayes.tables.problem import Parameter, Problem
 
 TONES: tuple[Tone, ...] = ("first", "second", "third", "fourth")
 WIDE_RANGE = 10  # The ratio of the largest value to the smallest.
@@ -83,3 +84,14 @@ def site_name(problem: Problem, row: Vector, time: int) -> str:
         for label in labels(problem, i, row[[i]])
     ]
     return ", ".join(named or (f"{name} {number(row[i])}" for i, name in inputs.items()))
+
+
+def columns_name(problem: Problem, columns: tuple[int, ...]) -> str:
+    """The inputs that a kernel reads."""
+    return ", ".join(problem.encoding.names[i] for i in inputs_of(problem.encoding, columns))
+
+
+def with_unit(parameter: Parameter) -> str:
+    """A parameter's name, and its unit if that is known."""
+    unit = parameter.unit if parameter.unit == "km" else f"{parameter.unit}s"
+    return f"{parameter.name} ({unit})" if parameter.unit else parameter.name

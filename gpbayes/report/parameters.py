@@ -20,7 +20,6 @@ from gpbayes.records.run import Run
 from gpbayes.records.summary import Summary, independent
 from gpbayes.records.views import Column, Pull, Views
 from gpbayes.report import names
-from gpbayes.report.model import with_unit
 from gpbayes.report.words import counted, number, percent, to_error
 
 ON_BOUNDARY = "†"
@@ -66,7 +65,7 @@ def _side_by_side(run: Run, columns: Sequence[Column]) -> Grid:
     )
     rows = [
         (
-            with_unit(parameter),
+            names.with_unit(parameter),
             *(
                 number(o.values[i]) + (ON_BOUNDARY if parameter.name in o.on_boundary else "")
                 for o in optima.values()
@@ -103,7 +102,7 @@ def _pull(run: Run, pull: Pull) -> str:
     assert fit.map
     text = (
         "Maximum likelihood ignores the priors and MAP does not, so the gap between them is the "
-        f"priors' pull, not a disagreement. It is strongest on {pull.parameter}, from "
+        f"priors' pull, not a disagreement. Of the scales it most moves {pull.parameter}, from "
         f"{number(fit.ml.values[position])} to {number(fit.map.values[position])}, and costs "
         f"{number(fit.ml.log_likelihood - fit.map.log_likelihood, 2)} in log likelihood. At the "
         f"table's rows the two curves differ by up to {number(pull.largest, 2)} in "
@@ -125,7 +124,7 @@ def _densities(run: Run, views: Views) -> Figure:
             layers.append(Line(x, density, label, tone, dashed=tone != "first"))
         if ml and x[0] < ml.values[position] < x[-1]:
             layers.append(Rule(ml.values[position], label="maximum likelihood", tone="data"))
-        title = with_unit(parameter)
+        title = names.with_unit(parameter)
         charts.append(
             Chart(tuple(layers), title=title, log_x=parameter.positive, bare_y=True, height=0.75)
         )

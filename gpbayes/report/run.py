@@ -75,7 +75,9 @@ def _provenance(run: Run) -> Section:
         approximation = (
             fit.approximation and f"; {fit.approximation.name}: {fit.approximation.detail}"
         )
-        rows.append((f"Solver, {names.engine_name(engine)}", fit.solver + (approximation or "")))
+        rows.append(
+            (names.opening(names.engine_name(engine)), f"{fit.solver} solver{approximation or ''}")
+        )
     if run.method == "bayes" and run.problem.free:
         draws = counted(min(run.predicted_over, len(run.draws.flat)), "draw")
         rows.append(

@@ -3,6 +3,8 @@
 import math
 from numbers import Integral
 
+from gpbayes.spec.durations import SECONDS
+
 
 def number(value: float | None, digits: int = 4) -> str:
     """A number to a few significant digits, which never drop any before the decimal point."""
@@ -20,6 +22,17 @@ def to_error(value: float, error: float) -> str:
     if not (0 < error < math.inf and 1e-4 < max(abs(value), error) < 1e9):
         return number(value, 3)
     return f"{value:z,.{max(0, 1 - math.floor(math.log10(error)))}f}".replace("-", "−")
+
+
+def duration(amount: float, unit: str) -> str:
+    """An amount of a unit, if it has one. Time goes in the longest unit that makes it whole."""
+    if unit not in SECONDS:
+        return f"{number(amount)} {unit}".strip()
+    for other, seconds in SECONDS.items():
+        count = amount * SECONDS[unit] / seconds
+        if other != "quarter" and 0.5 < count < 1e3 and math.isclose(count, round(count)):
+            return counted(round(count), other)
+    return f"{number(amount)} {unit}s"
 
 
 def counted(count: int, noun: str) -> str:

@@ -7,6 +7,7 @@ import numpy as np
 from gpbayes.api.views import parameters
 from gpbayes.api.views.components import components
 from gpbayes.api.views.curves import Fitted
+from gpbayes.api.views.herding import representative
 from gpbayes.api.views.priors import prior_range, prior_view
 from gpbayes.api.views.scene import at_rows, scene
 from gpbayes.closed_form import ClosedFormEngine
@@ -16,7 +17,7 @@ from gpbayes.records.run import Run
 from gpbayes.records.views import Aside, Views
 
 # Each draw costs a factorisation, and a curve's Monte Carlo error is soon thinner than its line.
-FEWEST_DRAWS, MOST_DRAWS = 6, 96
+FEWEST_DRAWS, MOST_DRAWS = 6, 64
 BUDGET = 0.06  # In the nominal seconds of a likelihood; a prediction takes several times as long.
 
 
@@ -35,8 +36,10 @@ def look(run: Run, closed_form: ClosedFormEngine, others: Mapping[str, Engine]) 
     problem, count = run.problem, _draws_for(closed_form)
     named = problem.named(np.median(run.draws.flat, axis=0))
     # Each component is a query of its own, so each gets fewer draws.
-    fewer = {"closed_form": (closed_form, run.draws.thin(max(FEWEST_DRAWS, count // 2)))}
-    main: dict[str, tuple[Engine, Draws]] = {"closed_form": (closed_form, run.draws.thin(count))}
+    fewer = {"closed_form": (closed_form, representative(run.draws, max(FEWEST_DRAWS, count // 2)))}
+    main: dict[str, tuple[Engine, Draws]] = {
+        "closed_form": (closed_form, representative(run.draws, count))
+    }
     asides = []
     for name, engine in others.items():
         if pair := _pair(run, closed_form, name, engine):
@@ -89,4 +92,7 @@ def _pair(run: Run, closed_form: ClosedFormEngine, name: str, engine: Engine) ->
         mode = fits[name].map or run.fits["closed_form"].map
         assert mode is not None
         ours = theirs = Draws.point(mode.values if limits.values is None else limits.values)
-    return {"closed_form": (closed_form, ours.thin(count)), name: (engine, theirs.thin(count))}
+    return {
+        "closed_form": (closed_form, representative(ours, count)),
+        name: (engine, representative(theirs, count)),
+    }

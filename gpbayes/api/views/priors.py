@@ -59,6 +59,8 @@ def prior_view(
     x, functions = _functions(
         problem, along, list(map(problem.named, spread_over_prior(FUNCTIONS))), rng
     )
+    if not directions:  # Groups and constants alone: they too have a correlation to show.
+        directions = [(name, (along,)) for name in problem.components if _extent(problem, (along,))]
     correlations = tuple(
         _correlation(problem, name, columns, centre, values, fitted, level)
         for name, columns in directions[:MOST_CORRELATIONS]
@@ -129,6 +131,8 @@ def _correlation(
         lasting = trial[abs(correlation_at(terms, centre, origin, column, trial)) >= FADED]
         reach = min(reach, 1.5 * lasting.max(initial=trial[0]))
     distance = grids.spaced(0, reach, grids.finest_step(terms, centre, column) / 2)
+    if column < len(problem.encoding.inputs) and column not in problem.encoding.continuous:
+        distance = np.arange(2.0)  # The same label, and another.
 
     def spread(values: Matrix) -> Spread:
         curves = [correlation_at(terms, problem.named(v), origin, column, distance) for v in values]
