@@ -1,10 +1,10 @@
 """The baseline: what a competent PyMC user would write. It does not import gpbayes.
 
-    python benchmarks/plain_pymc.py mcycle|co2 [--cores N] [--draws N] [--seed N]
+    python benchmarks/plain_pymc.py mcycle|co2 [--cores N] [--draws N] [--seed N] [--warm-cache]
 
 MAP, four chains of nutpie's NUTS at its defaults with one BLAS thread each, and a prediction, for
-the models of models/mcycle.toml and models/co2.toml. Run it twice, so that PyTensor's cache is
-warm; co2 takes about ten minutes. It prints JSON.
+the models of models/mcycle.toml and models/co2.toml. It prints JSON; co2 takes about ten minutes.
+`--warm-cache` compiles what the real run needs and takes only a few steps.
 
 `pm.sample` cannot stop at an effective sample size. So "seconds_to_ess" is the whole run less the
 time of the draws made after the smallest bulk ESS reached 1,000. If it fell short, the time of the
@@ -89,8 +89,11 @@ def main():
     parser.add_argument("--cores", type=int, default=min(CHAINS, os.cpu_count()))
     parser.add_argument("--draws", type=int)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--warm-cache", action="store_true")
     options = parser.parse_args()
     draws = options.draws or DRAWS[options.case]
+    brief = {"tune": 5, "nuts": {"maxdepth": 2}} if options.warm_cache else {}
+    draws = 5 if brief else draws
     marks = {"imports": time.perf_counter()}
 
     model, gp, span = CASES[options.case]()
@@ -106,6 +109,7 @@ def main():
                 random_seed=options.seed,
                 discard_tuned_samples=False,
                 progressbar=False,
+                **brief,
             )
         marks["nuts"] = time.perf_counter()
         gp.conditional("new", np.linspace(*span, PREDICTED_ROWS)[:, None], pred_noise=True)
@@ -116,6 +120,9 @@ def main():
         )
         marks["prediction"] = time.perf_counter()
 
+    if brief:
+        print(json.dumps({"case": options.case, "warmed": True}))
+        return
     total, surplus = marks["prediction"] - STARTED, surplus_seconds(trace)
     ess, sampling = smallest_ess(trace.posterior), trace.posterior.attrs["sampling_time"]
     result = {

@@ -1,6 +1,6 @@
 """Large work against the usual PyMC, in one process on the same cores. It prints JSON.
 
-    python benchmarks/pymc_large.py hsgp [--births] [--draws N] [--cores N]
+    python benchmarks/pymc_large.py hsgp [--births] [--tune N] [--draws N] [--cores N]
     python benchmarks/pymc_large.py prediction [--case mcycle|co2]
 
 hsgp: effective draws a second on 7,305 days, with the coefficients integrated out and with them
@@ -48,7 +48,7 @@ def simulated_days():
     trend = np.sin(day / 700) + 0.5 * np.cos(day / 310)
     cycles = 0.4 * np.exp(np.sin(2 * np.pi * day / 365.25)) + 0.5 * np.sin(2 * np.pi * day / 7)
     y = trend + cycles + np.random.default_rng(0).normal(0, 0.5, DAYS)
-    model = gb.Model("day", "y", "matern52() + periodic(period=365.25) + periodic(period=7)")
+    model = gb.Model("day", "y", "rbf() + periodic(period=365.25) + periodic(period=7)")
     return bind(model, {"day": day, "y": y})
 
 
@@ -98,6 +98,7 @@ def hsgp(options):
     with usual_hsgp(problem, engine.formulation.basis), threadpool_limits(1):
         trace = pm.sample(
             options.draws,
+            tune=options.tune,
             chains=max(options.cores, 2),  # One to a core spends the least on warming up.
             cores=options.cores,
             nuts_sampler="nutpie",
@@ -107,6 +108,7 @@ def hsgp(options):
             progressbar=False,
         )
     peer = summary(trace.posterior, problem.names, trace.posterior.attrs["sampling_time"])
+    peer["gradients_per_draw"] = float(trace.sample_stats["n_steps"].mean())
     peer["divergences"] = int(trace.sample_stats["diverging"].sum())
     return {
         "basis": engine.approximation.detail,
@@ -148,7 +150,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", choices=["hsgp", "prediction"])
     parser.add_argument("--births", action="store_true")
-    parser.add_argument("--draws", type=int, default=300)
+    parser.add_argument("--tune", type=int, default=250)
+    parser.add_argument("--draws", type=int, default=200)
     parser.add_argument("--case", choices=plain_pymc.CASES, default="mcycle")
     parser.add_argument("--cores", type=int, default=min(4, os.cpu_count()))
     options = parser.parse_args()

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import nutpie
-import pyarrow
 from nutpie.compiled_pyfunc import from_pyfunc
 
 from gpbayes.pymc_engine.atlas import Atlas

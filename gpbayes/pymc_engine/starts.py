@@ -83,7 +83,7 @@ def _column(problem: Problem, name: str) -> Vector:
 
 
 def _periods(x: Vector, y: Vector, shortest: float, longest: float) -> Vector:
-    """The highest peaks of the Lomb-Scargle periodogram, and the cycles they may be harmonics of."""
+    """The highest peaks of the Lomb-Scargle periodogram, and multiples of the first."""
     inputs = np.unique(x)
     if len(inputs) < 4:
         return np.empty(0)
