@@ -10,8 +10,8 @@ from gpbayes.agreement.calibration import LOG_LIKELIHOOD, Series
 from gpbayes.records.comparison import Status
 from gpbayes.tables.arrays import Vector
 
-# Shared out among all the tests (Bonferroni). On uniform ranks ArviZ's test rejects about 1.4 times
-# as often as its p-value says, so this keeps false alarms under one run in a hundred.
+# Shared out among all the tests (Bonferroni). On uniform ranks ArviZ's test rejects a little more
+# often than its p-value says: with this limit, 0.4% to 0.6% of simulated runs raise a false alarm.
 FALSE_ALARM = 0.005
 FEWEST_REPLICATES = 20  # With fewer, a posterior that is a whole sd off would often pass.
 MOST_UNCONVERGED = 0.1  # Of the replicates. Wide priors now and then simulate a hard data set.

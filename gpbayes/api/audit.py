@@ -117,7 +117,8 @@ def audit_study(study: Study, running: Running, evidence: Evidence) -> CheckResu
             raise InputError("A fitted regressor brings its own model and data: audit(regressor).")
         engine = closed_form(prepared, running)
         other = adapt(evidence.engine, engine.problem)
-        return _conclude(prepared, running, engine, _compare(prepared, running, engine, other))
+        comparison = _compare(prepared, running, engine, other)
+        return _conclude(prepared, running, engine, other, comparison)
 
 
 def _audit_files(prepared: Prepared, running: Running, evidence: Evidence) -> CheckResult:
@@ -132,7 +133,8 @@ def _audit_files(prepared: Prepared, running: Running, evidence: Evidence) -> Ch
     if table is None:
         comparison = _compare(prepared, running, engine, other)
         hints = variance_hints(problem, draws, comparison, running)
-        return _conclude(prepared, running, engine, explained(comparison, prepared, hints, sampled))
+        comparison = explained(comparison, prepared, hints, sampled)
+        return _conclude(prepared, running, engine, other, comparison)
 
     stated = draws.draws if draws else Draws.point(np.empty(0))
     typical = np.median(problem.ordered(stated.flat), axis=0)
@@ -153,7 +155,7 @@ def _audit_files(prepared: Prepared, running: Running, evidence: Evidence) -> Ch
     hints = [*variance_hints(problem, draws, comparison, running), *table.hints(problem, expected)]
     comparison = explained(comparison, prepared, hints, sampled)
     section = table_section(problem, table, expected)
-    return _conclude(prepared, running, engine, comparison, sections=[section])
+    return _conclude(prepared, running, engine, other, comparison, sections=[section])
 
 
 def _read(
@@ -189,7 +191,7 @@ def _audit_regressor(regressor: Regressor, running: Running, options: Options) -
         engine = ClosedFormEngine(prepared.problem, prepared.study.solver, running.cores)
         comparison = _compare(prepared, running, engine, regressor)
         findings = missed_optimum(regressor, engine.problem, running)
-    result = _conclude(prepared, running, engine, comparison, findings)
+    result = _conclude(prepared, running, engine, regressor, comparison, findings)
     if any(f.kind is Kind.LINEAR for term in engine.problem.terms for f in term.factors):
         note = "As in DotProduct, linear() here acts on inputs that are not centred."
         result.run = replace(result.run, notes=(*result.run.notes, note))
@@ -214,12 +216,11 @@ def _conclude(
     prepared: Prepared,
     running: Running,
     engine: ClosedFormEngine,
+    other: Any,
     comparison: Comparison,
     findings: Sequence[Finding] = (),
     sections: Sequence[Section] = (),
 ) -> CheckResult:
-    # The report gets the other's name alone, so that drawing it never runs somebody else's code.
-    other: Any = SimpleNamespace(name=list(comparison.fits)[-1])
     result = conclude(prepared, running, CrossCheck(engine, other, comparison))
     found = result.run.assessment or Assessment()
     assessment = replace(

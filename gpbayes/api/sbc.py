@@ -80,7 +80,7 @@ class SbcResult:
         """The report, as one self-contained page."""
         from gpbayes.agreement.calibration_exhibits import calibration_sections
         from gpbayes.report import render
-        from gpbayes.report.run import MOODS
+        from gpbayes.report.checks import MOODS
 
         calibration, provenance = self.calibration, self.provenance
         versions = ", ".join(f"{name} {version}" for name, version in provenance.versions.items())

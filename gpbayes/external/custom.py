@@ -16,6 +16,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
+from inspect import signature
 from types import SimpleNamespace
 from typing import Any
 
@@ -29,6 +30,7 @@ from gpbayes.tables.arrays import Matrix
 from gpbayes.tables.problem import Problem
 
 PROTOCOL = ("evaluate", "optimise", "sample", "predict", "joint_log_density")
+OUR_NAMES = ("closed_form", "pymc")
 PLAIN_DENSITIES = {"log_likelihood": Quantity.LOG_LIKELIHOOD, "log_prior": Quantity.LOG_PRIOR}
 PLAIN_PREDICTIONS = {"predictive_mean": Quantity.MEAN, "predictive_sd": Quantity.VARIANCE}
 NEVER_PLAIN = {
@@ -40,9 +42,9 @@ type Methods = dict[str, Callable[..., Any]]
 
 
 def adapt(given: Any, problem: Problem) -> SimpleNamespace:
-    """Make an engine of an object, or of what a class or a function builds from the problem."""
+    """Make an engine of an object, or of what a class or a function builds, given the problem."""
     built = isinstance(given, type) or (callable(given) and not _methods(given))
-    engine = given(problem) if built else given
+    engine = given(*[problem][: len(signature(given).parameters)]) if built else given
     own = _methods(engine)
     if not own:
         raise InputError(
@@ -62,9 +64,10 @@ def adapt(given: Any, problem: Problem) -> SimpleNamespace:
     for name, convert in (("optimise", _optimise), ("sample", _sample)):
         if name in own:
             methods[name] = partial(convert, own, problem)
+    # The name is a key in result.json and fit.nc, where a slash would start a group.
+    label = str(getattr(engine, "name", type(engine).__name__)).replace("/", "∕")
     return SimpleNamespace(
-        # A slash would start a group in fit.nc.
-        name=str(getattr(engine, "name", type(engine).__name__)).replace("/", "∕"),
+        name=f"outside {label}" if label in OUR_NAMES else label,
         solver=str(getattr(engine, "solver", "unknown")),
         approximation=getattr(engine, "approximation", None),
         restrictions=replace(declared, lacks=frozenset(lacks)),

@@ -89,9 +89,18 @@ def test_failed_replicates_are_counted_and_prevent_a_pass():
     assert "no luck" in result.reasons[0]
 
 
-def test_unconverged_replicates_keep_their_ranks_but_many_prevent_a_pass():
-    result = calibrated(20, k_hat=0.9)
-    assert (result.verdict, len(result.series[0].ranks)) == ("inconclusive", 20)
+def test_unconverged_replicates_keep_their_ranks():
+    suspect = calibrated(5, k_hat=0.9).series[0]
+    assert len(suspect.ranks) == len(suspect.unconverged) == 5
+    assert "k-hat" in suspect.unconverged[1]
+
+
+@pytest.mark.parametrize(("unconverged", "verdict"), [(2, "pass"), (3, "inconclusive")])
+def test_over_a_tenth_unconverged_prevents_a_pass(unconverged, verdict):
+    even = [Replicate(((i + 0.5) / 20,), "R-hat" * (i < unconverged)) for i in range(20)]
+    result = judge_calibration([Series("a", "b", ("noise",), tuple(even))])
+    assert result.verdict == verdict
+    assert f"In {unconverged} of 20 replicates" in " ".join(result.reasons)
 
 
 def test_a_handful_of_replicates_is_no_pass():
