@@ -9,6 +9,7 @@ import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
 from gpbayes.closed_form.kernels import Gradient, added
+from gpbayes.closed_form.solvers import lapack
 from gpbayes.closed_form.solvers.protocol import Targets
 from gpbayes.closed_form.solvers.structured import StructuredFactor, StructuredSolver, slices
 from gpbayes.tables.arrays import Array, Indices, Matrix, Vector
@@ -110,12 +111,17 @@ def integrate_out(log_dets: Vector, grams: Array, precision: Matrix) -> tuple[Ve
     count = precision.shape[1]
     if not count:
         return log_dets, grams
-    inner = grams[:, :count, :count] + precision[:, None] * np.eye(count)
-    signs, extra = np.linalg.slogdet(inner)
-    failed = ~(signs > 0) | ~np.isfinite(extra)
-    inner[failed], extra[failed] = np.eye(count), np.inf
-    shares = np.linalg.solve(inner, grams[:, :count, count:])
-    return log_dets + extra, grams[:, count:, count:] - grams[:, count:, :count] @ shares
+    log_dets, rest = log_dets.copy(), grams[:, count:, count:].copy()
+    inner, shared = grams[:, :count, :count].copy(), grams[:, :count, count:].mT.copy()
+    inner[:, np.arange(count), np.arange(count)] += precision
+    for draw, root in enumerate(inner):
+        try:
+            lapack.cholesky(root)
+            lapack.divide(shared[draw], root)
+        except np.linalg.LinAlgError:
+            log_dets[draw], root[:], shared[draw] = np.inf, 1, 0
+    log_dets += 2 * np.log(inner.diagonal(axis1=1, axis2=2)).sum(axis=1)
+    return log_dets, rest - shared @ shared.mT
 
 
 def squares(matrix: Matrix) -> Vector:

@@ -94,14 +94,15 @@ class Lattice:
     def interpolate(self, values: Matrix) -> Vector:
         """Values at the targets, given them at each node past each cell."""
         if len(values) == 1:
-            return values[0, self.cells]
+            return values.take(self.cells)
         blended: Vector = np.vecdot(self._blend(len(values)), values.T[self.cells])
         return blended
 
 
 def _nodes(count: int) -> Vector:
     """Chebyshev's points from 0 to 1; one alone is at 0."""
-    return (1 - np.cos(np.linspace(0, np.pi, count))) / 2
+    nodes: Vector = (1 - np.cos(np.linspace(0, np.pi, count))) / 2
+    return nodes
 
 
 def _resolved(terms: Sequence[Term], named: Named, pairs: Pairs, count: int) -> Matrix | None:
@@ -115,5 +116,4 @@ def _resolved(terms: Sequence[Term], named: Named, pairs: Pairs, count: int) -> 
 @cache
 def _coefficients(count: int) -> Matrix:
     """From values at the nodes to the coefficients of their Chebyshev series."""
-    inverse: Matrix = np.linalg.inv(chebyshev.chebvander(2 * _nodes(count) - 1, count - 1))
-    return inverse
+    return np.linalg.inv(chebyshev.chebvander(2 * _nodes(count) - 1, count - 1)).astype(float)

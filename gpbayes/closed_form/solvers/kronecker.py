@@ -4,7 +4,6 @@ The eigenvectors of K are the products of those of its two factors (Saatçi 2011
 S sites × T times take O(S³ + T³) time. Each empty cell costs one more vector.
 """
 
-from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
@@ -12,14 +11,15 @@ import numpy as np
 from gpbayes.closed_form.kernels import Batch, Gradient, Named
 from gpbayes.closed_form.solvers.corrections import integrate_out, on_cells
 from gpbayes.closed_form.solvers.panel import Panel
-from gpbayes.closed_form.solvers.protocol import Declined, Structure, each_draw
+from gpbayes.closed_form.solvers.protocol import Declined, Structure
 from gpbayes.closed_form.solvers.separable import PanelSolver, Tile, TiledFactor
-from gpbayes.closed_form.solvers.structured import StructuredFactor
+from gpbayes.closed_form.solvers.structured import StructuredFactor, each_gram
 from gpbayes.tables.arrays import Array, Matrix, Vector
 
 # Seconds on one core of an AMD EPYC: for a call, an entry of a factor, its share in the factor's
 # eigenvectors for each row, and a product within a matrix product.
 CALL_COST, ENTRY_COST, EIGEN_COST, PRODUCT_COST = 2e-4, 6e-8, 1.2e-10, 6e-11
+GAP_COST = 2e-9  # For an entry of a gap's vector.
 COPIES = 6  # Arrays of the size of a factor, or with a column for each gap, alive at once.
 
 
@@ -40,7 +40,7 @@ class Kronecker(PanelSolver):
         shape, size = self.panel.shape, self.panel.size
         factors = sum(side**2 * (ENTRY_COST + EIGEN_COST * side) for side in shape)
         products = (columns + 1) * sum(shape) + (columns + self.missing) ** 2 / 2
-        return CALL_COST + factors + size * (PRODUCT_COST * products + 2e-9 * self.missing)
+        return CALL_COST + factors + size * (PRODUCT_COST * products + GAP_COST * self.missing)
 
     @property
     def memory(self) -> int:
@@ -59,19 +59,19 @@ class Kronecker(PanelSolver):
     ) -> tuple[Vector, Array]:
         panel = self.panel
         sites, times = np.divmod(np.delete(np.arange(panel.size), panel.cells), panel.shape[1])
-        log_dets = np.full(len(residual), np.inf)
-        grams = np.tile(np.eye(features.shape[1] + 1), (len(residual), 1, 1))
-        for draw, named in enumerate(each_draw(batch)):
-            with suppress(np.linalg.LinAlgError):
-                whole = _Spectrum(self, named, variance[draw, 0])
-                gaps = whole.space[sites, :, None] * whole.time[times, None]
-                rest = whole.rotated(panel.spread(np.column_stack([features, residual[draw]])))
-                rows = np.concatenate([gaps, rest]).reshape(-1, panel.size)
-                rows *= np.sqrt(whole.inverse_values).ravel()
-                (log_dets[draw],), (grams[draw],) = integrate_out(
-                    np.array([whole.log_det]), (rows @ rows.T)[None], np.zeros((1, self.missing))
-                )
-        return log_dets, grams
+
+        def one(draw: int, named: Named) -> tuple[float, Matrix]:
+            whole = _Spectrum(self, named, variance[draw, 0])
+            gaps = whole.space[sites, :, None] * whole.time[times, None]
+            rest = whole.rotated(panel.spread(np.column_stack([features, residual[draw]])))
+            rows = np.concatenate([gaps, rest]).reshape(-1, panel.size)
+            rows *= np.sqrt(whole.inverse_values).ravel()
+            log_dets, grams = integrate_out(
+                np.array([whole.log_det]), (rows @ rows.T)[None], np.zeros((1, self.missing))
+            )
+            return log_dets[0], grams[0]
+
+        return each_gram(one, batch, features.shape[1] + 1)
 
 
 class _Spectrum(TiledFactor):

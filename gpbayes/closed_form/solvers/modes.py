@@ -86,7 +86,8 @@ class Modes:
         if not self.effect:
             return self.precision * grids
         level = self.effect_variance * np.vecdot(grids, self.precision)
-        return self.precision * (grids - level[..., None])
+        weighted: Array = self.precision * (grids - level[..., None])
+        return weighted
 
 
 def sandwich(left: Matrix, grids: Array, right: Matrix) -> Array:

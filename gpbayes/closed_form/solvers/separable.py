@@ -89,7 +89,8 @@ class PanelSolver(StructuredSolver):
 
     def _cut(self, targets: Targets) -> Iterator[Tile]:
         whole = self.panel.like(targets.x, targets.terms)
-        tiles = Groups.of(np.column_stack([whole.by_site.index, whole.by_time.index]) // TILE_SIDE)
+        places = np.column_stack([whole.by_site.index, whole.by_time.index])
+        tiles = Groups.of(np.floor(places / TILE_SIDE))
         for rows in np.split(tiles.order, tiles.starts[1:]):
             panel = self.panel.like(targets.x[rows], targets.terms)
             yield Tile(rows, panel, {t: Separable(t, panel, self.panel) for t in targets.terms})
@@ -111,8 +112,8 @@ class PanelFactor(StructuredFactor):
             in_space, in_time = np.zeros_like(space), np.zeros_like(time)
             for some in slices(weights.shape[1], self.panel.size):
                 grids = self.panel.spread(weights[:, some])
-                in_space += np.tensordot(grids @ time, grids, axes=[(0, 2), (0, 2)])
-                in_time += np.tensordot(space @ grids, grids, axes=[(0, 1), (0, 1)])
+                in_space += np.tensordot(grids @ time, grids, axes=((0, 2), (0, 2)))
+                in_time += np.tensordot(space @ grids, grids, axes=((0, 1), (0, 1)))
             slopes.append(term.gradient(self.named, in_space / 2, in_time / 2))
         return added(slopes)
 

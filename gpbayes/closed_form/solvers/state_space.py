@@ -82,10 +82,10 @@ class StateSpace(StructuredSolver):
             return super().grams(batch, variance, residual, features)
         sums = np.empty((len(residual), 2))
         for draw, named in enumerate(each_draw(batch)):
-            rows = (_plain(each[draw][self.order]) for each in (variance, residual))
+            noise, y = (_plain(each[draw][self.order]) for each in (variance, residual))
             chains = Chains.of(self.structure.terms, named)
             sums[draw] = compiled.kalman.run_filter(
-                *chains, self.gaps, *rows, *_room(self.states, 0, 0)
+                *chains, self.gaps, noise, y, *_room(self.states, 0, 0)
             )
         return sums[:, 0], sums[:, 1, None, None]
 
@@ -208,7 +208,7 @@ class _Filtered(StructuredFactor):
         return log_det, *kept
 
     def _smooth(self, gaps: Vector, variance: Vector, terms: Sequence[Term]) -> _Smoothed:
-        _, *kept = self._filter(gaps, variance, to_smooth=True)
+        kept = self._filter(gaps, variance, to_smooth=True)[1:]
         smoothed = _Smoothed(
             np.empty(len(gaps)), np.empty(len(gaps)), np.zeros((self.solver.states, 2))
         )

@@ -63,14 +63,13 @@ class StructuredSolver(Solver):
 
         The determinant is infinite where A cannot be factored.
         """
-        log_dets = np.full(len(residual), np.inf)
-        grams = np.tile(np.eye(features.shape[1] + 1), (len(residual), 1, 1))
-        for draw, named in enumerate(each_draw(batch)):
+
+        def one(draw: int, named: Named) -> tuple[float, Matrix]:
+            factor = self.factorise(named, variance[draw])
             columns = np.column_stack([features, residual[draw]])
-            with suppress(np.linalg.LinAlgError):
-                factor = self.factorise(named, variance[draw])
-                grams[draw], log_dets[draw] = columns.T @ factor.solve(columns), factor.log_det
-        return log_dets, grams
+            return factor.log_det, columns.T @ factor.solve(columns)
+
+        return each_gram(one, batch, features.shape[1] + 1)
 
     def log_likelihoods(self, batch: Batch, variance: Matrix, residual: Matrix) -> Vector:
         size = residual.shape[1]
@@ -154,6 +153,18 @@ class PerTargets[T]:
         if targets not in self._known:
             self._known[targets] = self._build(targets)
         return self._known[targets]
+
+
+def each_gram(
+    one: Callable[[int, Named], tuple[float, Matrix]], batch: Batch, columns: int
+) -> tuple[Vector, Array]:
+    """`StructuredSolver.grams`, from a function that does one draw or raises `LinAlgError`."""
+    draws = list(each_draw(batch))
+    log_dets, grams = np.full(len(draws), np.inf), np.tile(np.eye(columns), (len(draws), 1, 1))
+    for draw, named in enumerate(draws):
+        with suppress(np.linalg.LinAlgError):
+            log_dets[draw], grams[draw] = one(draw, named)
+    return log_dets, grams
 
 
 def slices(count: int, entries_each: int, entries: int = WORKING_ENTRIES) -> Iterator[slice]:

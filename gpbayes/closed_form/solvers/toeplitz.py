@@ -13,11 +13,12 @@ from typing import Any
 
 import numpy as np
 from scipy import fft
+from scipy.linalg import cho_solve
 
 from gpbayes.closed_form import kernels
 from gpbayes.closed_form.kernels import Batch, Gradient, Named
 from gpbayes.closed_form.pairs import Pairs
-from gpbayes.closed_form.solvers import compiled
+from gpbayes.closed_form.solvers import compiled, lapack
 from gpbayes.closed_form.solvers.corrections import indicators, integrate_out, on_cells
 from gpbayes.closed_form.solvers.grid import Grid, Lattice
 from gpbayes.closed_form.solvers.iterative import conjugate_gradients
@@ -28,6 +29,7 @@ from gpbayes.closed_form.solvers.structured import (
     StructuredFactor,
     StructuredSolver,
     crosses,
+    each_gram,
     slices,
 )
 from gpbayes.tables.arrays import Array, Indices, Matrix, Vector
@@ -62,9 +64,10 @@ class Toeplitz(StructuredSolver):
         self.lattice = PerTargets(lambda targets: Lattice(grid, targets.x))
 
     def cost_with(self, columns: int) -> float:
-        size, columns = self.grid.size, columns + self.missing + 1
-        each = min(SUBSTITUTION_COST * size, TRANSFORM_COST) + PRODUCT_COST * columns
-        return NUMBA_COST + CALL_COST + size * (CELL_COST + ENTRY_COST * size + columns * each)
+        size, gaps = self.grid.size, self.missing
+        shared = NUMBA_COST + CALL_COST + size * (CELL_COST + ENTRY_COST * size)
+        of_gaps = PRODUCT_COST * gaps**3 / 6
+        return shared + of_gaps + min(self._by_substitution(columns), self._by_inverse(columns))
 
     @property
     def memory(self) -> int:
@@ -72,7 +75,7 @@ class Toeplitz(StructuredSolver):
 
     @cached_property
     def lags(self) -> Pairs:
-        return self.grid.pairs(np.arange(self.grid.size))
+        return self.grid.pairs(np.arange(float(self.grid.size)))
 
     def factorise(self, named: Named, variance: Vector) -> StructuredFactor:
         return on_cells(self, _Inverse(self, named, variance[0]), self.cells)
@@ -80,11 +83,15 @@ class Toeplitz(StructuredSolver):
     def grams(
         self, batch: Batch, variance: Matrix, residual: Matrix, features: Matrix
     ) -> tuple[Vector, Array]:
+        if self._by_inverse(features.shape[1]) < self._by_substitution(features.shape[1]):
+            return each_gram(
+                lambda draw, named: self._gram_by_inverse(
+                    named, variance[draw, 0], np.column_stack([features, residual[draw]])
+                ),
+                batch,
+                features.shape[1] + 1,
+            )
         size, columns = self.grid.size, self.missing + features.shape[1]
-        if columns * size * (SUBSTITUTION_COST * size - TRANSFORM_COST) > FACTOR_COST + (
-            ENTRY_COST * size**2 / 4
-        ):
-            return super().grams(batch, variance, residual, features)
         cells, gaps = self._late_gaps
         fixed = np.zeros((columns + 1, size))
         fixed[: self.missing], fixed[self.missing : -1, cells] = gaps.T, features.T
@@ -100,7 +107,7 @@ class Toeplitz(StructuredSolver):
 
     def draws_quickly(self, x: Matrix) -> bool:
         lattice = Lattice(self.grid, np.vstack([self.structure.x, x]))
-        return lattice.near and not lattice.fractions.any()
+        return bool(lattice.near and not lattice.fractions.any())
 
     def prior_draws(
         self, named: Named, targets: Targets, count: int, rng: np.random.Generator
@@ -109,7 +116,7 @@ class Toeplitz(StructuredSolver):
             return super().prior_draws(named, targets, count, rng)
         cells = self.grid.locate(targets.x)[0].astype(np.intp)
         size = np.ptp(cells) + 1
-        first = kernels.covariance(targets.terms, named, self.grid.pairs(np.arange(size)))
+        first = kernels.covariance(targets.terms, named, self.grid.pairs(np.arange(float(size))))
         normals, rounding = rng.standard_normal((count, size)), size * EPSILON
         # K alone may be singular, so add the least multiple of its rounding that makes it definite.
         while rounding < 1:
@@ -119,6 +126,35 @@ class Toeplitz(StructuredSolver):
                 return draws[:, cells - cells.min()]
             rounding *= 10
         raise np.linalg.LinAlgError("The covariance is not positive definite.")
+
+    def _by_substitution(self, columns: int) -> float:
+        size, columns = self.grid.size, columns + self.missing / 2 + 1
+        return size * columns * (SUBSTITUTION_COST * size + PRODUCT_COST * columns)
+
+    def _by_inverse(self, columns: int) -> float:
+        size = self.grid.size
+        return FACTOR_COST + size * (ENTRY_COST * size + 2 * TRANSFORM_COST * (columns + 1))
+
+    def _gram_by_inverse(
+        self, named: Named, variance: float, given: Matrix
+    ) -> tuple[float, Matrix]:
+        """With many gaps, read T⁻¹ at them directly."""
+        whole, size = _Inverse(self, named, variance), self.grid.size
+        columns, gaps = np.zeros((size, given.shape[1])), np.delete(np.arange(size), self.cells)
+        columns[self.cells] = given
+        solved = whole.solve(columns)
+        if not self.missing:
+            return whole.log_det, columns.T @ solved
+        root = np.zeros((self.missing, self.missing))
+        compiled.schur.inverse_block(whole.filters, gaps, np.zeros(size), root)
+        lapack.cholesky(root)
+        # What fills the gaps drops out, but zeros would leave a large difference of two sums.
+        columns[gaps] = -cho_solve((root.T, True), solved[gaps], check_finite=False)
+        solved = whole.solve(columns)
+        shared = solved[gaps].T.copy()
+        lapack.divide(shared, root)
+        log_det = whole.log_det + 2 * float(np.log(root.diagonal()).sum())
+        return log_det, columns.T @ solved - shared @ shared.T
 
     @cached_property
     def _late_gaps(self) -> tuple[Indices, Matrix]:
@@ -195,7 +231,8 @@ class _Inverse(StructuredFactor):
         changes = _running(np.array(list(_convolve(table, self.filters))))
         changes, start = np.pad(changes, ((0, 0), (1, 0))), lattice.innermost
         level = self.explained(table[:, start : start + self.size][:, ::-1]) - changes[:, start]
-        return prior - lattice.interpolate(changes + level[:, None])
+        explained = lattice.interpolate(changes + level[:, None])
+        return prior - explained
 
     @cached_property
     def _table(self) -> PerTargets[Matrix | None]:
@@ -231,8 +268,9 @@ class _Inverse(StructuredFactor):
 
 def _running(pair: Array) -> Array:
     """The running sum of a² - b², along the last axis."""
-    a, b = pair
-    return np.cumsum((a - b) * (a + b), axis=-1)
+    a, b = pair[0], pair[1]
+    sums: Array = np.cumsum((a - b) * (a + b), axis=-1)
+    return sums
 
 
 def _convolve(table: Matrix, rows: Matrix) -> Iterator[Matrix]:

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy.linalg import cho_solve_banded, cholesky_banded
 
 from gpbayes.closed_form.engine import ClosedFormEngine
+from gpbayes.closed_form.solvers import toeplitz
 from gpbayes.records.engine import Draws, Query
 from gpbayes.spec.model import Model
 from gpbayes.tables.bind import bind
@@ -92,6 +93,17 @@ def test_toeplitz_with_many_gaps_matches_banded_cholesky():
     np.testing.assert_allclose(factor.solve(y), weights, atol=1e-9)
     actual = case.solver.log_likelihoods(batch, case.variance[None], y[None])
     assert actual == pytest.approx(expected, abs=1e-7)
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if name.startswith("toeplitz")])
+def test_the_toeplitz_route_for_many_gaps_gives_the_dense_likelihood(name, monkeypatch):
+    monkeypatch.setattr(toeplitz, "SUBSTITUTION_COST", 1.0)
+    case = CASES[name]
+    batch = {key: np.array([[value]]) for key, value in case.named.items()}
+    given = batch, case.variance[None], case.y[None]
+    assert case.solver.log_likelihoods(*given) == pytest.approx(
+        case.dense.log_likelihoods(*given), abs=10 * case.tolerance
+    )
 
 
 def test_a_panel_is_predicted_the_same_across_tiles():

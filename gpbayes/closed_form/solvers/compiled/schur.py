@@ -8,7 +8,7 @@ and is overwritten.
 import math
 
 from gpbayes.closed_form.solvers.compiled.tools import inlined, loop
-from gpbayes.tables.arrays import Matrix, Vector
+from gpbayes.tables.arrays import Indices, Matrix, Vector
 
 
 @inlined
@@ -69,3 +69,22 @@ def step_up(reflections: Vector, forward: Vector, backward: Vector) -> None:
     forward[0] = backward[size - 1] = 1.0
     for k in range(1, size):
         _rotate(forward[: k + 1], backward[size - 1 - k :], reflections[k])
+
+
+@loop
+def inverse_block(filters: Matrix, cells: Indices, running: Vector, block: Matrix) -> None:
+    """Fill the upper triangle of T⁻¹ at some ascending cells. `running` starts as zeros.
+
+    Each entry of T⁻¹ is its neighbour up the diagonal plus aᵢaⱼ - bᵢbⱼ (Trench 1964), so one
+    running sum for each diagonal suffices.
+    """
+    done, end = 0, cells[-1] + 1
+    for k in range(end):
+        a, b = filters[0, k:end], filters[1, k:end]
+        a_k, b_k = a[0], b[0]
+        for lag in range(len(a)):
+            running[lag] += a_k * a[lag] - b_k * b[lag]
+        if k == cells[done]:
+            for other in range(done, len(cells)):
+                block[done, other] = running[cells[other] - k]
+            done += 1
