@@ -8,6 +8,7 @@ forecasts, its last rows are held back as the later observations.
 """
 
 import argparse
+import sys
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -98,6 +99,7 @@ def main() -> None:
         for name in names:
             for evidence in simulated(CASES[name], arguments.runs):
                 counts.update((look.__name__, name) for look in FINDINGS if look(evidence))
+            print(f"{name}: done", file=sys.stderr)
     print(f"| Runs of {arguments.runs} with the finding | {' | '.join(names)} |")
     print("|---" * (len(names) + 1) + "|")
     for look in FINDINGS:

@@ -1,24 +1,29 @@
 """Try a changed model before suggesting it."""
 
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 from typing import Self
 
 import numpy as np
 
+from gpbayes.assess.axis import Axis
 from gpbayes.assess.subject import Subject, engine_for
 from gpbayes.assess.subsets import scattered
 from gpbayes.closed_form.priors import JointPrior
-from gpbayes.records.engine import Optimum, Values
+from gpbayes.records.comparison import EngineFit
+from gpbayes.records.engine import Draws, Optimum
 from gpbayes.spec.errors import InputError
-from gpbayes.spec.kernels import Kernel
+from gpbayes.spec.kernels import Kernel, matern12
 from gpbayes.tables.arrays import Indices, Matrix
 from gpbayes.tables.problem import Problem
 
 MOST_ROWS = 600  # A dense climb to an optimum takes about half a second on as many.
 SIZES = (1.0, 0.1, 0.01)  # Of a starting amplitude.
+# A kernel is suggested if a likelihood of the whole table would take under so many nominal seconds,
+# or under so many times what it takes now.
+AFFORDABLE, SLOWER = 0.5, 10.0
 SPECIAL_IN_QUOTES = set('"$`\\!')
 
 
@@ -26,10 +31,13 @@ SPECIAL_IN_QUOTES = set('"$`\\!')
 class Alternative:
     """A longer kernel, fitted to the same rows as the user's."""
 
-    kernel: Kernel
-    problem: Problem
-    values: Values
+    subject: Subject  # The whole table under that kernel, at the optimum of the rows tried.
     gain: float  # In log marginal likelihood, from optimum to optimum.
+
+    @property
+    def paste(self) -> str:
+        """The option that asks for it."""
+        return option("kernel", self.subject.model.kernel)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,14 +85,17 @@ class Trial:
         return max(lengths, key=lambda each: each[1], default=None)
 
     def fitted(self, kernel: Kernel, stretches: tuple[float, ...]) -> Alternative | None:
-        """Fit a kernel that is the user's and one more term; None if it cannot be fitted.
+        """Fit the user's kernel with one more term; None if the whole table could not afford it.
 
         A search from scratch would cost as much as the fit. So it climbs from the user's optimum,
         once for each of `stretches`, which multiplies the lengthscale of the `longest` term.
         """
-        subject = self.subject
+        subject, model = self.subject, self.subject.changed(kernel=kernel)
         try:
-            problem = subject.rebound(subject.changed(kernel=kernel), subject.table).take(self.rows)
+            whole = engine_for(subject.rebound(model, subject.table))
+            if whole.cost > max(AFFORDABLE, SLOWER * subject.engine.cost):
+                return None
+            problem = whole.problem.take(self.rows)
             engine = engine_for(problem)
             optima = []
             for stretch in stretches if self.longest else stretches[:1]:
@@ -96,7 +107,8 @@ class Trial:
             return None
         best = max(optima, key=lambda optimum: optimum.log_posterior)
         gain = best.log_likelihood - self.optimum.log_likelihood
-        return Alternative(kernel, problem, best.values, gain)
+        fit, draws = EngineFit(engine.solver, map=best), Draws.point(best.values)
+        return Alternative(replace(subject, model=model, engine=whole, fit=fit, draws=draws), gain)
 
     def _starts(self, problem: Problem, stretch: float) -> Matrix:
         """The user's optimum, with the new term and the longest at a few sizes each."""
@@ -118,6 +130,12 @@ class Trial:
         ]
         inside = (starts > prior.lower) & (starts < prior.upper)
         return np.where(inside, starts, prior.quantiles(0.5))
+
+    def roughened(self, axis: Axis) -> Alternative | None:
+        """Fit the user's kernel with a rough term along the axis, which takes up any pattern."""
+        return self.fitted(
+            self.subject.model.kernel + matern12(*self.subject.columns_for(axis)), (1.0,)
+        )
 
     def evidence(self, alternative: Alternative) -> str:
         """The gain, as the end of a sentence."""

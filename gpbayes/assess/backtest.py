@@ -9,7 +9,7 @@ import pandas as pd
 
 from gpbayes.assess.axis import Axis
 from gpbayes.assess.baselines import baselines
-from gpbayes.assess.scoring import model_scores, normal_scores, percent, summary
+from gpbayes.assess.scoring import model_scores, normal_scores, percent, rounded, summary
 from gpbayes.assess.subject import Subject, engine_for
 from gpbayes.assess.subsets import patches, scattered
 from gpbayes.closed_form import ClosedFormEngine
@@ -113,9 +113,10 @@ class Backtest:
         own, rival = crps.pop(MODEL), min(crps, key=crps.__getitem__)
         return (
             f"Over all horizons, the model's {percent(level)} intervals covered "
-            f"{percent(overall[MODEL]['coverage'])} of outcomes, and its CRPS of {own:.3g} was "
+            f"{percent(overall[MODEL]['coverage'])} of outcomes, and its CRPS of "
+            f"{rounded(own, 3)} was "
             f"{'better' if own < crps[rival] else 'no better'} than the best baseline's "
-            f"({rival}, {crps[rival]:.3g})."
+            f"({rival}, {rounded(crps[rival], 3)})."
         )
 
     def chart(self, score: str, label: str, *rules: Rule) -> Chart:

@@ -23,10 +23,10 @@ def baselines(period: float | None) -> dict[str, Baseline]:
 def least_squares(times: Vector, y: Vector, ahead: Vector, degree: int) -> tuple[Vector, Vector]:
     """A polynomial in time, with the usual prediction variance s² (1 + x'(X'X)⁻¹x)."""
     design, new = (polyvander((t - times.mean()) / times.std(), degree) for t in (times, ahead))
-    projection = np.linalg.pinv(design)
-    coefficients = projection @ y
+    inverse = np.linalg.pinv(design.T @ design)
+    coefficients = inverse @ (y @ design)
     variance = np.sum((y - design @ coefficients) ** 2) / (len(y) - degree - 1)
-    return new @ coefficients, np.sqrt(variance * (1 + np.sum((new @ projection) ** 2, axis=1)))
+    return new @ coefficients, np.sqrt(variance * (1 + np.vecdot(new @ inverse, new)))
 
 
 def naive(times: Vector, y: Vector, ahead: Vector, period: float | None) -> tuple[Vector, Vector]:

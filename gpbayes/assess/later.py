@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gpbayes.assess.axis import Axis
-from gpbayes.assess.scoring import model_scores, percent, summary
+from gpbayes.assess.scoring import model_scores, percent, rounded, summary
 from gpbayes.assess.subject import Subject
 from gpbayes.assess.subsets import scattered
 from gpbayes.records.exhibits import Band, Chart, Figure, Grid, Line, Points, Section
@@ -58,8 +58,9 @@ class Later:
         score = self.scores.iloc[row]
         place = axis.place(axis.of(self.rows)[row]) if axis else self.table.where(row)
         return (
-            f"{place}, the forecast was {score.predicted:.4g} ({score.lower:.4g} to "
-            f"{score.upper:.4g}) and the outcome {score.observed:.4g}, {abs(score.z):.1f} sd away"
+            f"{place}, the forecast was {rounded(score.predicted)} ({rounded(score.lower)} to "
+            f"{rounded(score.upper)}) and the outcome {rounded(score.observed)}, "
+            f"{abs(score.z):.1f} sd away"
         )
 
     def figure(self, subject: Subject) -> Figure:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpbayes.assess.axis import Axis
-from gpbayes.assess.scoring import percent, total
+from gpbayes.assess.scoring import percent, rounded, total
 from gpbayes.records.exhibits import (
     Chart,
     Code,
@@ -137,8 +137,8 @@ def conclusions(standings: tuple[Standing, ...]) -> tuple[str, ...]:
     if len(crps) > 1:
         (least, ahead), (more, behind) = crps[:2]
         said.append(
-            f"{ahead} forecast best in backtests, with a CRPS of {least:.3g} against {more:.3g} "
-            f"for {behind}."
+            f"{ahead} forecast best in backtests, with a CRPS of {rounded(least, 3)} against "
+            f"{rounded(more, 3)} for {behind}."
         )
     return tuple(said)
 
@@ -150,7 +150,7 @@ def ranking_grid(standings: tuple[Standing, ...]) -> Grid:
         return "" if value is None else f"{value:,.1f} ± {error or 0:.1f}"
 
     def figure(value: float | None) -> str:
-        return "" if value is None else f"{value:.4g}"
+        return "" if value is None else rounded(value)
 
     columns = {
         "Model": [s.name for s in standings],

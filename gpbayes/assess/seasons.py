@@ -51,17 +51,26 @@ def find_season(subject: Subject) -> Season | None:
         if not cycle or cycle.surprise < WORTH_TRYING:
             continue
         columns, length = subject.columns_for(axis), axis.length(cycle.period, PERIOD_DIGITS)
-        term = periodic(*columns, period=length) * rbf(*columns)
-        better = trial.fitted(subject.model.kernel + term, STRETCHES)
-        if better and better.gain > SMALLEST_GAIN + cycle.search and _lasts(better, cycle.period):
+        fixed, kernel = periodic(*columns, period=length), subject.model.kernel
+        # A season that keeps its shape has finite rank, so a large table can still afford it.
+        better = trial.fitted(kernel + fixed * rbf(*columns), STRETCHES) or trial.fitted(
+            kernel + fixed, STRETCHES
+        )
+        needed = SMALLEST_GAIN + cycle.search
+        if not better or better.gain < needed or not _lasts(better, cycle.period):
+            continue
+        # Any new term helps a kernel that is too smooth. A season must beat one with no period.
+        rough = trial.roughened(axis)
+        if not rough or better.gain - rough.gain > needed:
             return Season(cycle.period, periodogram, trial, better)
     return None
 
 
 def _lasts(better: Alternative, period: float) -> bool:
     """Whether the new term keeps its shape from cycle to cycle, and is not just short wiggles."""
-    drift = better.problem.terms[-1].factors[-1].lengthscales[0]
-    return better.problem.named(better.values)[drift] > FEWEST_CYCLES_KEPT * period
+    problem = better.subject.problem
+    named, drifts = problem.named(better.subject.values), problem.terms[-1].factors[1:]
+    return all(named[drift.lengthscales[0]] > FEWEST_CYCLES_KEPT * period for drift in drifts)
 
 
 def period_of(subject: Subject, found: Season | None) -> float | None:

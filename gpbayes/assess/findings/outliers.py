@@ -4,6 +4,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from gpbayes.assess.evidence import FALSE_ALARM, Evidence
+from gpbayes.assess.scoring import rounded
 from gpbayes.records.assessment import Finding
 from gpbayes.records.exhibits import Figure
 
@@ -25,8 +26,9 @@ def outliers(evidence: Evidence) -> Finding | None:
     worst = far[np.argsort(-abs(z[far]))[:MOST_NAMED]]
     named = "; ".join(
         f"{subject.where(row)} has "
-        f"{problem.response.inverse(problem.y[row]):.6g} where the others predict "
-        f"{problem.response.inverse(evidence.left_out.mean[row]):.4g} ({abs(z[row]):.1f} sd)"
+        f"{rounded(problem.response.inverse(problem.y[row]), 6)} where the others predict "
+        f"{rounded(problem.response.inverse(evidence.left_out.mean[row]))} "
+        f"({abs(z[row]):.1f} sd)"
         for row in worst
     )
     count = "1 row is" if len(far) == 1 else f"{len(far):,} rows are"

@@ -1,6 +1,5 @@
 """A cycle that the kernel lacks."""
 
-from gpbayes.assess.alternatives import option
 from gpbayes.assess.evidence import Evidence
 from gpbayes.records.assessment import Finding
 from gpbayes.records.exhibits import Chart, Figure, Line, Rule
@@ -24,5 +23,5 @@ def missing_season(evidence: Evidence) -> Finding | None:
             "no cycle. A season also shows at a half and a third of its period."
             + evidence.subject.on_subset(len(season.trial.rows)),
         ),
-        option("kernel", season.better.kernel),
+        season.better.paste,
     )

@@ -5,6 +5,7 @@ import pandas as pd
 from scipy.spatial import KDTree
 
 from gpbayes.assess.evidence import Evidence
+from gpbayes.assess.scoring import rounded
 from gpbayes.assess.subsets import patches
 from gpbayes.records.assessment import Finding
 from gpbayes.records.exhibits import Chart, Figure, Line, Rule
@@ -32,8 +33,8 @@ def short_lengthscale(evidence: Evidence) -> Finding | None:
         )
         return Finding(
             "short_lengthscale",
-            f"{name} is {typical[name]:.3g} {problem.parameter(name).unit}".rstrip()
-            + f", below the spacing of the inputs: the typical one is {gap:.2g} lengthscales from "
+            f"{name} is {rounded(typical[name], 3)} {problem.parameter(name).unit}".rstrip()
+            + f", below the spacing of the inputs: the typical one is {gap:.1f} lengthscales from "
             "its nearest neighbour. That term is hard to tell from noise, and says little "
             "between the rows.",
             "Give it a prior above the spacing, drop the term, or sample more densely.",

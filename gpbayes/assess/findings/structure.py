@@ -3,14 +3,13 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from gpbayes.assess.alternatives import MOST_ROWS, Trial, option
+from gpbayes.assess.alternatives import MOST_ROWS, Trial
 from gpbayes.assess.evidence import FALSE_ALARM, Evidence
 from gpbayes.assess.residuals import contrasts, p_value
 from gpbayes.assess.subject import Subject
 from gpbayes.assess.subsets import patches, standardised
 from gpbayes.records.assessment import Finding
 from gpbayes.records.exhibits import Band, Chart, Figure, Line
-from gpbayes.spec.kernels import matern12
 from gpbayes.tables.arrays import Indices, Matrix
 
 FEWEST_ROWS = 20
@@ -25,7 +24,7 @@ def residual_structure(evidence: Evidence) -> Finding | None:
     if not residuals or not subject.noisy or len(residuals.problem) < FEWEST_ROWS:
         return None
     problem, tables = residuals.problem, residuals.tables
-    if not problem.encoding.continuous:
+    if not problem.encoding.continuous or evidence.season:  # A season is the pattern, then.
         return None
     neighbours = _neighbours(problem.rows.x)
     products = np.column_stack([np.vecdot(tables, tables[:, rank]) for rank in neighbours.T])
@@ -72,8 +71,8 @@ def _remedy(subject: Subject) -> tuple[str, str]:
     """A rough term along the series, if a fit bears it out."""
     if axis := subject.axis:
         trial = Trial(subject, patches(subject.problem.rows.x, MOST_ROWS // 2))
-        better = trial.fitted(subject.model.kernel + matern12(*subject.columns_for(axis)), (1.0,))
+        better = trial.roughened(axis)
         if better and better.gain > SMALLEST_GAIN:
             remedy = f"Add a rough, short-range term, which {trial.evidence(better)}."
-            return remedy, option("kernel", better.kernel)
+            return remedy, better.paste
     return "Try a kernel of another smoothness, a second term, or an input that is left out.", ""

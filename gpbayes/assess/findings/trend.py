@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.polynomial import Polynomial
 
-from gpbayes.assess.alternatives import Alternative, Trial, option
+from gpbayes.assess.alternatives import Alternative, Trial
 from gpbayes.assess.evidence import Evidence
 from gpbayes.assess.subject import engine_for
 from gpbayes.records.assessment import Finding
@@ -30,7 +30,9 @@ def missing_trend(evidence: Evidence) -> Finding | None:
 
     Residuals cannot show this: a long lengthscale follows any trend, until the data end.
     """
-    subject, axis = evidence.subject, evidence.subject.axis
+    # With a season to add as well, the trend goes on top, so that one kernel has both.
+    subject = evidence.season.better.subject if evidence.season else evidence.subject
+    axis = subject.axis
     if not axis or not subject.gaussian or len(axis.values) < FEWEST_TIMES:
         return None
     factors = [term.factors[0] for term in subject.problem.terms if len(term.factors) == 1]
@@ -50,14 +52,15 @@ def missing_trend(evidence: Evidence) -> Finding | None:
     better = trial.fitted(_with_trend(trial, trend, axis.span), STRETCHES)
     if not better or better.gain < SMALLEST_GAIN:
         return None
+    also = " along with the season" if evidence.season else ""
     shape = "quadratic" if degree == 2 else "linear"
     return Finding(
         "missing_trend",
         f"The data follow a {shape} trend along {axis.name}, and the kernel has none, so its "
         "forecasts drift off that trend and back towards the mean.",
-        f"If you expect the trend to go on, add it, which {trial.evidence(better)}.",
+        f"If you expect the trend to go on, add it{also}, which {trial.evidence(better)}.",
         _figure(trial, better),
-        option("kernel", better.kernel),
+        better.paste,
     )
 
 
@@ -84,8 +87,8 @@ def _figure(trial: Trial, better: Alternative) -> Figure:
     inputs = np.tile(trial.problem.rows.x[-1], (len(times), 1))
     inputs[:, axis.column] = times
     fits: list[tuple[str, Tone, Problem, Values]] = [
-        ("this kernel", "first", trial.problem, trial.optimum.values),
-        ("with the trend", "second", better.problem, better.values),
+        ("without the trend", "first", trial.problem, trial.optimum.values),
+        ("with it", "second", better.subject.problem.take(trial.rows), better.subject.values),
     ]
     for label, tone, problem, values in fits:
         query = Query(problem.encoding.rows(inputs), level=subject.level)

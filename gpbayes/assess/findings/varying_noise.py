@@ -39,8 +39,9 @@ def varying_noise(evidence: Evidence) -> Finding | None:
     axis = axes[explained[0].argmax()]
     rows = pd.DataFrame({"x": axis.of(problem.rows), "square": residuals.real**2})
     count = min(STRETCHES, len(rows) // ROWS_IN_STRETCH)
-    stretches = rows.groupby(np.floor(count * _position(rows.x.to_numpy()))).mean()
-    middle, spread = stretches.x.to_numpy(), np.sqrt(stretches.square.to_numpy())
+    stretches = rows.groupby(np.floor(count * _position(rows.x.to_numpy())))
+    middle = stretches.x.quantile(interpolation="nearest").to_numpy()
+    spread = np.sqrt(stretches.square.mean().to_numpy())
     if spread.max() < SMALLEST_RATIO * spread.min():
         return None
     layers = (
