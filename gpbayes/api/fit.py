@@ -17,6 +17,8 @@ from gpbayes.spec.model import choice
 from gpbayes.spec.study import Data, Study
 
 METHODS: tuple[Method, ...] = get_args(Method.__value__)
+SAMPLING_BUDGET = 30.0  # Seconds of likelihoods, by the solver's formula, were each draw effective.
+FEWEST_EFFECTIVE_DRAWS = 100  # They fix each posterior mean to a tenth of its sd.
 NOTABLY_HIGHER = 1.0  # In log likelihood. Less is "barely worth mentioning" on Jeffreys's scale.
 WORTH_A_SEARCH = 0.01  # Seconds a likelihood. Above it a second search would take a minute.
 
@@ -71,9 +73,14 @@ def fit_closed_form(engine: ClosedFormEngine, running: Running, method: Method) 
     mode, draws = engine.optimise(running.seed), None
     if method == "bayes":
         running.progress("Integrating over the hyperparameters")
-        draws = engine.sample(STORED_DRAWS, running.seed)
+        draws = engine.sample(affordable_ess(engine), running.seed)
     ml = without_priors(engine, mode, running.seed)
     return EngineFit(engine.solver, engine.approximation, ml, mode, draws)
+
+
+def affordable_ess(engine: ClosedFormEngine) -> int:
+    """Fewer effective draws where each is dear. The result says how many there were."""
+    return min(STORED_DRAWS, max(FEWEST_EFFECTIVE_DRAWS, int(SAMPLING_BUDGET / engine.cost)))
 
 
 def without_priors(engine: ClosedFormEngine, mode: Optimum, seed: int) -> Optimum:
