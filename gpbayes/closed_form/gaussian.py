@@ -34,8 +34,8 @@ class Gaussian(Marginal):
     """
 
     def __init__(self, problem: Problem, solver: str) -> None:
-        rows, residual = problem.rows, problem.y - problem.mean
-        inputs = Groups.of(rows.x)
+        super().__init__(problem, solver)
+        rows, inputs, residual = problem.rows, self.inputs, problem.y - problem.mean
         cells = inputs if rows.error is None else Groups.of(np.column_stack([rows.x, rows.error]))
         self.repeats = len(inputs) < len(rows)
         self.counts = cells.counts.astype(float)
@@ -44,7 +44,6 @@ class Gaussian(Marginal):
         self.noise = Noise(problem, rows.take(cells.first))
         self.same_input = Groups.of(rows.x[cells.first]) if self.repeats else inputs
         self.rough = inputs.sums(residual) / inputs.counts
-        super().__init__(problem, inputs, self.noise.constant and not np.ptp(inputs.counts), solver)
 
     def log_likelihoods(self, batch: Batch) -> Vector:
         pooled = self._pool(self.noise.variance(batch))
@@ -88,6 +87,9 @@ class Gaussian(Marginal):
         sd = np.sqrt(Noise(self.problem, rows).variance(named))
         return latent + sd * rng.standard_normal(latent.shape)
 
+    def _equal_variances(self) -> bool:
+        return Noise(self.problem, self.problem.rows).constant and not np.ptp(self.inputs.counts)
+
     def _noisy(self, latent: Mixture, batch: Batch, rows: Rows) -> Mixture:
         variances = latent.variances + Noise(self.problem, rows).variance(batch)
         means = np.where(np.isnan(variances), np.nan, latent.means)
@@ -117,12 +119,12 @@ class Gaussian(Marginal):
     def _variance_slopes(self, posterior: Conditioned, variance: Vector) -> Vector:
         """The derivative by each cell's variance: ½ (weight² - inverse diagonal), over its rows."""
         weights, inverse = posterior.weights, posterior.factor.inverse_diagonal()
-        if not self.repeats:
-            slopes: Vector = 0.5 * (weights**2 - inverse)
-            return slopes
-        at = self.same_input.index
-        share = posterior.variance[at] / variance  # Of one row in its input's precision.
-        weights = (self.means - posterior.residual[at]) / variance + share * weights[at]
-        inverse = (1 - share) / variance + share**2 * inverse[at]
-        slopes = 0.5 * (self.counts * (weights**2 - inverse) + self.squares / variance**2)
+        scatter = np.zeros(1)
+        if self.repeats:  # Recover each row's weight and diagonal from those of its input.
+            at = self.same_input.index
+            share = posterior.variance[at] / variance  # Of one row in its input's precision.
+            weights = (self.means - posterior.residual[at]) / variance + share * weights[at]
+            inverse = (1 - share) / variance + share**2 * inverse[at]
+            scatter = self.squares / variance**2
+        slopes: Vector = 0.5 * (self.counts * (weights**2 - inverse) + scatter)
         return slopes

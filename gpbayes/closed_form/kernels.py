@@ -115,7 +115,8 @@ def _without_parameters(factor: KernelFactor, pairs: Pairs) -> Vector:
         case Kind.LINEAR:
             return inner
         case Kind.POLYNOMIAL:
-            return np.power(1 + inner, factor.degree)
+            power: Vector = (1 + inner) ** factor.degree
+            return power
         case _:  # The spline: a Wiener process, integrated outwards from the centre.
             near, far = np.minimum(abs(s), abs(t)).ravel(), np.maximum(abs(s), abs(t)).ravel()
             return np.where(inner > 0, near**2 * (3 * far - near) / 6, 0.0)

@@ -18,7 +18,6 @@ from gpbayes.closed_form.kernels import Batch, Gradient, Named
 from gpbayes.closed_form.marginal import Conditioned, Marginal, Scores
 from gpbayes.closed_form.mixture import Mixture, tails
 from gpbayes.closed_form.noise import jitter
-from gpbayes.closed_form.repeats import Groups
 from gpbayes.closed_form.solvers.dense import Dense
 from gpbayes.closed_form.solvers.protocol import Structure, each_draw
 from gpbayes.records.engine import Approximation, Prediction, Predictive
@@ -52,11 +51,10 @@ class Laplace(Marginal):
     factorings = 5
 
     def __init__(self, problem: Problem, solver: str) -> None:
-        inputs = Groups.of(problem.rows.x)
-        super().__init__(problem, inputs, False, solver)
+        super().__init__(problem, solver)
         self.labels = problem.likelihood is Likelihood.BERNOULLI
         self.offset = _log_exposure(problem.rows)
-        total, trials = inputs.sums(problem.y), inputs.sums(np.exp(self.offset))
+        total, trials = self.inputs.sums(problem.y), self.inputs.sums(np.exp(self.offset))
         # Where Newton's method starts: the link of y, half a count off its limits.
         self.anchor = np.log((total + 0.5) / (trials - total + 0.5 if self.labels else trials))
         self.rough = self.anchor - self.anchor.mean()

@@ -71,10 +71,16 @@ class Marginal(ABC):
     factorings = 1  # How many of the solver's likelihoods one of these costs.
     rough: Vector  # A guess at the function less its mean at each distinct input, for starts.
 
-    def __init__(self, problem: Problem, inputs: Groups, equal_variances: bool, solver: str):
-        self.problem, self.inputs = problem, inputs
-        self.x = problem.rows.x[inputs.first]
-        self.solver = choose_solver(Structure(problem.terms, self.x, equal_variances), solver)
+    def __init__(self, problem: Problem, solver: str) -> None:
+        self.problem, self.inputs = problem, Groups.of(problem.rows.x)
+        self.x = problem.rows.x[self.inputs.first]
+        self.solver = choose_solver(
+            Structure(problem.terms, self.x, self._equal_variances()), solver
+        )
+
+    def _equal_variances(self) -> bool:
+        """Whether the observations at all the distinct inputs are always equally precise."""
+        return False
 
     @property
     def cost(self) -> float:

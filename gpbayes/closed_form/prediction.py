@@ -181,6 +181,9 @@ def _joined[Record: (Predictive, Scores)](
     kind: type[Record], parts: Sequence[Record], order: Indices
 ) -> Record:
     """One record from those of the pieces. Fields that they leave as None stay so."""
-    columns = {field.name: [getattr(part, field.name) for part in parts] for field in fields(kind)}
-    given = {name: each for name, each in columns.items() if not each or each[0] is not None}
-    return kind(**{name: np.concatenate([[], *each])[order] for name, each in given.items()})
+    joined = {}
+    for field in fields(kind):
+        columns = [getattr(part, field.name) for part in parts]
+        if all(column is not None for column in columns):
+            joined[field.name] = np.concatenate([np.empty(0), *columns])[order]
+    return kind(**joined)

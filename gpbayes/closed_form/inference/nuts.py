@@ -14,7 +14,10 @@ from gpbayes.tables.arrays import Matrix, Vector
 CHAINS = 4
 WARM_UP = 400  # nutpie's default.
 ACCEPTANCE = 0.9  # Above the usual 0.8, since only awkward posteriors come here.
-MOST_DRAWS = 10  # For each effective draw asked for.
+DEEPEST = 6  # Up to 63 steps for a draw. Whitened, a proper posterior needs about 7.
+PILOT = 400  # Draws that show what an effective draw costs.
+MARGIN = 1.5  # The pilot's effective size is itself uncertain.
+MOST_STEPS = 100  # For each effective draw asked for; more is spent only on a hopeless posterior.
 
 
 def sample(surface: Surface, starts: Matrix, root: Matrix, ess: int, seed: int) -> Draws:
@@ -48,12 +51,15 @@ def sample(surface: Surface, starts: Matrix, root: Matrix, ess: int, seed: int) 
             cores=surface.workers.jobs,
             seed=seed,
             target_accept=ACCEPTANCE,
+            maxdepth=DEEPEST,
             save_warmup=False,
             progress_bar=False,
         )
         points = trace.posterior["point"].to_numpy()
         values = surface.marginal.problem.ordered(surface.values(points))
-        stats = {name: trace.sample_stats[name].to_numpy() for name in ("diverging", "energy")}
+        stats = {
+            name: trace.sample_stats[name].to_numpy() for name in ("diverging", "energy", "n_steps")
+        }
         stats["log_likelihood"] = trace.sample_stats["logp"].to_numpy() - surface.beyond_likelihood(
             points
         )
@@ -61,8 +67,7 @@ def sample(surface: Surface, starts: Matrix, root: Matrix, ess: int, seed: int) 
         reached = array_stats.ess(values, chain_axis=0, draw_axis=1).min()
         return Draws(values, "nuts", stats=stats), float(reached)
 
-    first = 2 * ess
-    draws, reached = run(first)
-    if reached < ess:
-        draws, _ = run(int(min(1.3 * first * ess / reached, MOST_DRAWS * ess)))
-    return draws
+    draws, reached = run(PILOT)
+    affordable = MOST_STEPS * ess / draws.stats["n_steps"].mean()
+    wanted = int(min(MARGIN * PILOT * ess / reached, affordable))
+    return run(wanted)[0] if reached < ess and wanted > PILOT else draws

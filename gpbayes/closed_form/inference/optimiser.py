@@ -1,7 +1,8 @@
 """Climb a surface from several starts, and say honestly whether the top was reached."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy.optimize import Bounds, minimize
 
 from gpbayes.closed_form.inference.starts import Starts
 from gpbayes.closed_form.inference.surface import Surface
+from gpbayes.closed_form.workers import Workers
 from gpbayes.spec.errors import InputError
 from gpbayes.tables.arrays import Mask, Matrix, Vector
 
@@ -21,6 +23,9 @@ MOST_HOPS = 3
 NEW_PEAK = 0.01  # A gain in log density that is more than polish.
 MOST_ITERATIONS = 500
 LEVEL = 1e-3  # A slope in a log parameter below which the climb is over.
+# More inputs curve the surface more, so a larger slope is as near the top. Even under the prior's
+# curvature alone, the loosest leaves less to gain than NEAR_TOP.
+LEVEL_INPUTS, LOOSEST = 200, 10
 SMALLEST_GAIN = 1e-9  # Of log density in one iteration.
 NEAR_TOP = 1e-3  # Log density left to gain, by Newton's estimate: 0.045 posterior sd.
 SAME_PEAK = 0.05  # In first steps, along every coordinate.
@@ -44,6 +49,7 @@ class Climber:
     def __init__(self, surface: Surface, starts: Starts) -> None:
         self.surface, self.starts = surface, starts
         self.lower, self.upper = surface.points(starts.lower), surface.points(starts.upper)
+        self.level = LEVEL * min(max(1, len(surface.marginal.x) / LEVEL_INPUTS), LOOSEST)
 
     def search(self, seed: int, known: Sequence[Vector] = (), thorough: bool = True) -> list[Peak]:
         """The distinct peaks, highest first, from `known` values and from random starts.
@@ -53,9 +59,11 @@ class Climber:
         rng = np.random.default_rng([seed, self.surface.height.value])
         climb_seconds = GRADIENT_COST * self.surface.marginal.cost * (10 + 5 * len(self.lower))
         affordable = int((SEARCH_SECONDS if thorough else GLANCE_SECONDS) / climb_seconds)
-        count = min(max(affordable, 0 if known else FEWEST_STARTS), self.starts.wanted)
+        count = min(
+            max(affordable, FEWEST_STARTS - len(known) if thorough else 0), self.starts.wanted
+        )
         handfuls = [self.starts.candidates(HANDFUL, rng) for _ in range(count)]
-        peaks = self._from_best_of([*(values[None] for values in known), *handfuls], [])
+        peaks = self._explore([*(values[None] for values in known), *handfuls], [])
         if not peaks:
             raise InputError(
                 "The covariance is singular at every start that was tried. Let the noise be "
@@ -64,10 +72,15 @@ class Climber:
         for _ in range(MOST_HOPS if thorough else 0):
             best = peaks[0]
             hops = self.starts.hops(self.surface.values(best.point), HANDFUL, rng)
-            peaks = self._from_best_of(list(islice(hops, affordable)), peaks)
+            peaks = self._explore(list(islice(hops, affordable)), peaks)
             if peaks[0].height < best.height + NEW_PEAK:
                 break
         return peaks
+
+    def from_best_of(self, candidates: Matrix) -> Peak:
+        """Climb from the highest of some natural parameters."""
+        points = self.surface.points(candidates)
+        return self.climb(points[self.surface.heights(points).argmax() if len(points) > 1 else 0])
 
     def climb(self, start: Vector) -> Peak:
         """Go uphill from one point."""
@@ -97,7 +110,7 @@ class Climber:
                 "maxcor": 30,
                 "maxiter": MOST_ITERATIONS,
                 "ftol": SMALLEST_GAIN / scale,
-                "gtol": LEVEL / scale,
+                "gtol": self.level / scale,
             },
         )
         return best
@@ -108,7 +121,7 @@ class Climber:
         for _ in range(NEWTON_STEPS):
             steps, free = self._steps(peak.point), ~self._held(peak)
             slope = (peak.slope * steps)[free]
-            if (abs(slope) <= LEVEL).all():
+            if (abs(slope) <= self.level).all():
                 return peak, 0.0
             curvature = (self.curvature(peak) * np.outer(steps, steps))[np.ix_(free, free)]
             sizes, axes = np.linalg.eigh(curvature)
@@ -143,15 +156,14 @@ class Climber:
         symmetric: Matrix = (rows + rows.T) / 2
         return symmetric
 
-    def _from_best_of(self, handfuls: Sequence[Matrix], found: Sequence[Peak]) -> list[Peak]:
+    def _explore(self, handfuls: Sequence[Matrix], found: Sequence[Peak]) -> list[Peak]:
         """Climb from the best of each handful of candidates; the best overall would be alike."""
-        points = [self.surface.points(values) for values in handfuls]
-        chosen = [
-            each[self.surface.heights(each).argmax() if len(each) > 1 else 0] for each in points
-        ]
-        return self._distinct([*found, *self.surface.workers.map(self.climb, chosen)])
+        alone = copy(self)  # A thread must not start more of them.
+        alone.surface = replace(self.surface, workers=Workers(1))
+        return self.distinct([*found, *self.surface.workers.map(alone.from_best_of, handfuls)])
 
-    def _distinct(self, peaks: Sequence[Peak]) -> list[Peak]:
+    def distinct(self, peaks: Sequence[Peak]) -> list[Peak]:
+        """Each peak once, highest first, with twin terms in order."""
         kept: list[Peak] = []
         for peak in sorted(peaks, key=lambda peak: -peak.height):
             if peak.height == -np.inf:

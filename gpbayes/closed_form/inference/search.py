@@ -5,8 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
+from gpbayes.closed_form.inference.guided import Guided
 from gpbayes.closed_form.inference.importance import ImportanceSampler
-from gpbayes.closed_form.inference.optimiser import NEAR_TOP, Climber, Peak
+from gpbayes.closed_form.inference.optimiser import HANDFUL, NEAR_TOP, Climber, Peak
 from gpbayes.closed_form.inference.starts import Starts
 from gpbayes.closed_form.inference.surface import Height, Surface
 from gpbayes.closed_form.marginal import Marginal
@@ -14,6 +15,7 @@ from gpbayes.closed_form.priors import JointPrior
 from gpbayes.closed_form.workers import Workers
 from gpbayes.records.engine import Approximation, Draws, Optimum, Values
 from gpbayes.spec.errors import InputError
+from gpbayes.tables.arrays import Matrix
 from gpbayes.tables.problem import JITTER
 
 RIVAL = 10.0  # A mode within this log density of the best may win once the prior is dropped.
@@ -31,6 +33,7 @@ class Search:
         self.marginal, self.prior, self.workers = marginal, prior, workers
         self.problem, self._nearby = marginal.problem, marginal
         self.solver_error: Approximation | None = None
+        self._curvature: Matrix | None = None  # At the highest mode, after a pilot.
         self._modes: dict[int, list[Peak]] = {}
 
     def surface(self, height: Height) -> Surface:
@@ -44,13 +47,14 @@ class Search:
         climber = self._climber(height)
         surface = climber.surface
         if start is None:
-            modes, mass = self._modes_for(seed), self.surface(Height.MASS)
-            rivals = [m.point for m in modes[:MOST_RIVALS] if m.height > modes[0].height - RIVAL]
             # The density differs from the mass only by a Jacobian, so its peaks are mostly known.
-            known = [mass.values(point) for point in rivals]
-            peak = climber.search(seed, known, thorough=height is Height.LIKELIHOOD)[0]
+            peak = climber.search(seed, self._rivals(seed), thorough=height is Height.LIKELIHOOD)[0]
         else:
-            peak = climber.climb(surface.points(np.asarray(start, dtype=float)))
+            starts = [np.asarray(start, dtype=float)]
+            if self._pilot and self._curvature is None:
+                starts.append(self._pilot.optimum(height, seed, start).values)
+                climber = self._guided(surface, self._pilot, starts[-1])
+            peak = climber.from_best_of(np.array(starts))
             if peak.height == -np.inf:
                 return self.optimum(height, seed, None)
         peak, gain = climber.finish(peak)
@@ -111,15 +115,53 @@ class Search:
     def _modes_for(self, seed: int) -> list[Peak]:
         if seed not in self._modes:
             mass = replace(self.surface(Height.MASS), marginal=self.marginal)
-            self._modes[seed] = modes = Climber(mass, self._starts).search(seed)
+            self._modes[seed] = modes = self._find_modes(mass, seed)
             named = self.problem.named(mass.values(modes[0].point))
             self._nearby = self.marginal.near(named)
             variance = self._nearby.condition(named).variance
             self.solver_error = self.marginal.solver.approximation(named, variance)
         return self._modes[seed]
 
+    def _rivals(self, seed: int) -> list[Values]:
+        """The highest few modes."""
+        modes, mass = self._modes_for(seed), self.surface(Height.MASS)
+        high = [mode for mode in modes[:MOST_RIVALS] if mode.height > modes[0].height - RIVAL]
+        return [mass.values(mode.point) for mode in high]
+
+    def _find_modes(self, mass: Surface, seed: int) -> list[Peak]:
+        plain = Climber(mass, self._starts)
+        if self._pilot is None:
+            return plain.search(seed)
+        known = self._pilot._rivals(seed)
+        peaks = self._guided(mass, self._pilot, known[0]).search(seed, known)
+        # Fewer rows can hide fine detail, so one start is fresh. Not so under a truncated basis,
+        # where a random start can have a hundred times the rank, and the cost, of the fit.
+        if self.marginal.solver.exact:
+            fresh = self._starts.candidates(HANDFUL, np.random.default_rng(seed))
+            peaks = plain.distinct([*peaks, plain.from_best_of(fresh)])
+        self._curvature = plain.curvature(peaks[0])
+        return [Guided(mass, self._starts, self._curvature).finish(peaks[0])[0], *peaks[1:]]
+
+    @cached_property
+    def _pilot(self) -> "Search | None":
+        """The same search on the part of a large table that the solver proposes, if it does."""
+        solver = self.marginal.solver
+        if not self.problem.free or (chosen := solver.pilot()) is None:
+            return None
+        part = self.problem.take(np.flatnonzero(chosen[self.marginal.inputs.index]))
+        return Search(type(self.marginal)(part, solver.name), self.prior, self.workers)
+
+    def _guided(self, surface: Surface, pilot: "Search", values: Values) -> Guided:
+        """A climber that takes the pilot's curvature at `values`, scaled up to all the rows."""
+        small = pilot._climber(surface.height)
+        point = small.surface.points(values)
+        curvature = small.curvature(Peak(point, *small.surface.height_and_slope(point)))
+        return Guided(surface, self._starts, curvature * len(self.problem) / len(pilot.problem))
+
     def _climber(self, height: Height) -> Climber:
-        return Climber(self.surface(height), self._starts)
+        if self._curvature is None:
+            return Climber(self.surface(height), self._starts)
+        return Guided(self.surface(height), self._starts, self._curvature)
 
     @cached_property
     def _starts(self) -> Starts:

@@ -8,10 +8,12 @@ from gpbayes.closed_form.kernels import Batch, Gradient, Named
 from gpbayes.closed_form.matrices import KernelMatrix
 from gpbayes.closed_form.solvers import lapack
 from gpbayes.closed_form.solvers.protocol import LOG_2PI, Factor, Solver, Structure, Targets
-from gpbayes.tables.arrays import Array, Matrix, Vector
+from gpbayes.tables.arrays import Array, Mask, Matrix, Vector
 
 # Seconds on one core of an AMD EPYC: for a call, an entry of K and an operation of Cholesky.
 CALL_COST, ENTRY_COST, FLOP_COST = 1e-5, 5e-9, 2.5e-11
+# From this size a climb takes seconds, and one on a quarter of the rows costs a fiftieth as much.
+PILOTED_ROWS, PILOT_SHARE = 1500, 0.25
 STACK_ENTRIES = 2**17  # Small matrices are built 1 MB at a time, which spreads NumPy's overhead.
 
 
@@ -36,6 +38,11 @@ class Dense(Solver):
     @property
     def targets_at_once(self) -> int:
         return max(super().targets_at_once, self.size // 2)  # Enough to repay the factoring.
+
+    def pilot(self) -> Mask | None:
+        if self.size < PILOTED_ROWS:
+            return None
+        return np.random.default_rng(0).random(self.size) < PILOT_SHARE
 
     def factorise(self, named: Named, variance: Vector) -> Factor:
         matrix = self.kernel(named)

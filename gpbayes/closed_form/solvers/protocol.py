@@ -19,7 +19,7 @@ from gpbayes.closed_form.kernels import Batch, Gradient, Named, prior_variance
 from gpbayes.closed_form.matrices import KernelMatrix
 from gpbayes.records.engine import Approximation
 from gpbayes.spec.errors import InputError
-from gpbayes.tables.arrays import Array, Matrix, Vector
+from gpbayes.tables.arrays import Array, Mask, Matrix, Vector
 from gpbayes.tables.problem import Term
 
 LOG_2PI = math.log(2 * math.pi)
@@ -141,6 +141,10 @@ class Solver(ABC):
 
     def approximation(self, named: Named, variance: Vector) -> Approximation | None:
         """How the solver departs from the exact answer at these values; None if it does not."""
+        return None
+
+    def pilot(self) -> Mask | None:
+        """Some of the rows, if a search of them alone would cheaply show where the optimum is."""
         return None
 
     def log_likelihoods(self, batch: Batch, variance: Matrix, residual: Matrix) -> Vector:

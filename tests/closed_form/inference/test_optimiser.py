@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 
 from gpbayes.closed_form import ClosedFormEngine
 from gpbayes.closed_form.inference import optimiser
+from gpbayes.closed_form.solvers import dense
 from gpbayes.tables.problem import JITTER
 from tests.closed_form.problems import co2, engine_for, motorcycle, predict, wave
 
@@ -73,6 +74,13 @@ def test_a_given_start_is_climbed_alone():
     x = np.linspace(0, 100, 150)
     engine = engine_for({"x": x, "y": np.sin(1.5 * x) + x / 30}, "rbf()")
     assert engine.optimise(0, start=np.array([80, 2, 0.7])).values[0] > 20
+
+
+def test_a_pilot_on_fewer_rows_leads_to_the_optimum_of_all(monkeypatch):
+    expected = engine_for(wave(200)).optimise(0).values
+    monkeypatch.setattr(dense, "PILOTED_ROWS", 100)
+    for start in (None, np.ones(3)):
+        assert_allclose(engine_for(wave(200)).optimise(0, start).values, expected, rtol=5e-3)
 
 
 def test_parameters_that_run_to_a_limit_are_named():
