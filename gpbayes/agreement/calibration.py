@@ -144,7 +144,7 @@ def _replicate(
     simulated = replace(problem, y=np.asarray(y, dtype=float))
     fitted = engine(fitter, simulated)
     draws = fitted.sample(ESS, sampling)
-    points = np.vstack([problem.ordered(truth), draws.thin(RANKED_DRAWS).flat])
+    points = np.vstack([problem.ordered(truth), draws.flat[draws.spaced(RANKED_DRAWS)]])
 
     # An engine that had lost the data would have lost them from its own likelihood too.
     witness = engine(simulator, simulated)

@@ -1,5 +1,6 @@
 """What the report of a calibration shows."""
 
+from collections.abc import Mapping
 from functools import cache
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from gpbayes.agreement.calibration import RANKED_DRAWS, Series
 from gpbayes.agreement.calibration_verdict import Calibration, RankTest
 from gpbayes.records.comparison import Status
-from gpbayes.records.exhibits import Band, Cell, Chart, Exhibit, Figure, Grid, Line, Section
+from gpbayes.records.exhibits import Band, Cell, Chart, Exhibit, Figure, Grid, Line, Mood, Section
 from gpbayes.tables.arrays import Vector
 from gpbayes.tables.problem import Problem
 
@@ -17,10 +18,12 @@ MOST_BAND_POINTS = 400  # Beyond it, a band is that of so many ranks, scaled by 
 MOST_LISTED = 50  # Troubled replicates of one engine; result.json has them all.
 
 
-def calibration_sections(problem: Problem, calibration: Calibration) -> tuple[Section, ...]:
+def calibration_sections(
+    problem: Problem, calibration: Calibration, moods: Mapping[Status, Mood]
+) -> tuple[Section, ...]:
     """The ranks of each engine, and then how to read them."""
     ranks = [
-        _ranks(series, [test for test in calibration.tests if test.engine == series.engine])
+        _ranks(series, [t for t in calibration.tests if t.engine == series.engine], moods)
         for series in calibration.series
     ]
     priors = Grid(
@@ -40,7 +43,7 @@ def calibration_sections(problem: Problem, calibration: Calibration) -> tuple[Se
     return (*ranks, Section("The method", (*method, priors)))
 
 
-def _ranks(series: Series, tests: list[RankTest]) -> Section:
+def _ranks(series: Series, tests: list[RankTest], moods: Mapping[Status, Mood]) -> Section:
     failed, unconverged, ranks = series.failed, series.unconverged, series.ranks
     exhibits: list[Exhibit] = [
         f"Replicates: {len(series.replicates):,}. Failed: {len(failed):,}. "
@@ -54,7 +57,6 @@ def _ranks(series: Series, tests: list[RankTest]) -> Section:
             "number of charts."
         )
         exhibits.append(Figure(charts, caption, columns=2 if len(charts) in (2, 4) else 3))
-    moods = {Status.PASS: "good", Status.FAIL: "bad", Status.INCONCLUSIVE: "doubtful"}
     exhibits.append(
         Grid(
             ("Quantity", "Outcome", "p-value", "Limit"),

@@ -15,7 +15,7 @@ from gpbayes.tables.arrays import Vector
 FALSE_ALARM = 0.005
 FEWEST_REPLICATES = 20  # With fewer, a posterior that is a whole sd off would often pass.
 MOST_UNCONVERGED = 0.1  # Of the replicates. Wide priors now and then simulate a hard data set.
-# Nine runs in ten show a shift of this many posterior sds over √replicates, by simulation.
+# Four runs in five show a shift of this many posterior sds over √replicates, by simulation.
 DETECTABLE = 5.0
 MOST_REASONS = 4
 
@@ -71,8 +71,8 @@ def judge_calibration(series: Sequence[Series]) -> Calibration:
         reasons = [
             f"All {len(tests)} sets of ranks are uniform: the lowest p-value is "
             f"{min(test.p_value for test in tests):.2g}, and the limit {limit:.2g}.",
-            f"So many replicates would show a bias of about {DETECTABLE / math.sqrt(count):.2g} "
-            "posterior sd.",
+            f"So many replicates would usually show a bias of "
+            f"{DETECTABLE / math.sqrt(count):.2g} posterior sd.",
         ]
     reasons += [_unconverged(each) for each in series if each.unconverged and _converged(each)]
     return Calibration(verdict, headline, tuple(reasons), tests, tuple(series))

@@ -1,6 +1,5 @@
 """Hold somebody else's fit to the closed form."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from types import SimpleNamespace
@@ -10,8 +9,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from gpbayes.agreement import compare
-from gpbayes.api.audit_exhibits import missed_optimum, table_section
-from gpbayes.api.audit_verdict import explained, fine_enough, variance_hints
+from gpbayes.api.audit_findings import missed_optimum
+from gpbayes.api.audit_verdict import explained, fine_enough, in_regressors_terms, variance_hints
 from gpbayes.api.check import CrossCheck, conclude
 from gpbayes.api.options import Options, Running, Subject, as_study
 from gpbayes.api.prepare import Prepared, prepare
@@ -24,10 +23,9 @@ from gpbayes.external.draws import GivenDraws
 from gpbayes.external.predictions import MEAN, GivenPredictions
 from gpbayes.external.renames import Renames
 from gpbayes.external.scikit_learn import Regressor, recognises
-from gpbayes.records.assessment import Assessment, Finding
+from gpbayes.records.assessment import Assessment
 from gpbayes.records.comparison import Comparison, Restrictions
 from gpbayes.records.engine import Draws, Query
-from gpbayes.records.exhibits import Section
 from gpbayes.records.run import draws_to_predict_over
 from gpbayes.spec.errors import InputError, listed
 from gpbayes.spec.kernels import Kind
@@ -116,9 +114,9 @@ def audit_study(study: Study, running: Running, evidence: Evidence) -> CheckResu
         if recognises(evidence.engine):
             raise InputError("A fitted regressor brings its own model and data: audit(regressor).")
         engine = closed_form(prepared, running)
-        other = adapt(evidence.engine, engine.problem)
+        other: Any = adapt(evidence.engine, engine.problem)
         comparison = _compare(prepared, running, engine, other)
-        return _conclude(prepared, running, engine, other, comparison)
+        return conclude(prepared, running, CrossCheck(engine, other, comparison))
 
 
 def _audit_files(prepared: Prepared, running: Running, evidence: Evidence) -> CheckResult:
@@ -126,7 +124,7 @@ def _audit_files(prepared: Prepared, running: Running, evidence: Evidence) -> Ch
     running.progress("Optimising")
     engine = closed_form(prepared, running)
     problem = engine.problem
-    other = SimpleNamespace(name=OUTSIDE, restrictions=Restrictions(fixed_draws=True))
+    other: Any = SimpleNamespace(name=OUTSIDE, restrictions=Restrictions(fixed_draws=True))
     sampled = draws is not None and not draws.is_point
     if draws and sampled:
         other.sample, other.remedy = draws.sample, draws.remedy
@@ -134,7 +132,7 @@ def _audit_files(prepared: Prepared, running: Running, evidence: Evidence) -> Ch
         comparison = _compare(prepared, running, engine, other)
         hints = variance_hints(problem, draws, comparison, running)
         comparison = explained(comparison, prepared, hints, sampled)
-        return _conclude(prepared, running, engine, other, comparison)
+        return conclude(prepared, running, CrossCheck(engine, other, comparison))
 
     stated = draws.draws if draws else Draws.point(np.empty(0))
     typical = np.median(problem.ordered(stated.flat), axis=0)
@@ -154,8 +152,7 @@ def _audit_files(prepared: Prepared, running: Running, evidence: Evidence) -> Ch
     expected = engine.predict(stated.thin(draws_to_predict_over(len(problem))), Query(table.rows))
     hints = [*variance_hints(problem, draws, comparison, running), *table.hints(problem, expected)]
     comparison = explained(comparison, prepared, hints, sampled)
-    section = table_section(problem, table, expected)
-    return _conclude(prepared, running, engine, other, comparison, sections=[section])
+    return conclude(prepared, running, CrossCheck(engine, other, comparison))
 
 
 def _read(
@@ -189,13 +186,17 @@ def _audit_regressor(regressor: Regressor, running: Running, options: Options) -
     prepared = replace(prepared, problem=regressor.exact(prepared.problem))
     with threadpool_limits(1):
         engine = ClosedFormEngine(prepared.problem, prepared.study.solver, running.cores)
-        comparison = _compare(prepared, running, engine, regressor)
+        comparison = in_regressors_terms(_compare(prepared, running, engine, regressor))
         findings = missed_optimum(regressor, engine.problem, running)
-    result = _conclude(prepared, running, engine, regressor, comparison, findings)
-    if any(f.kind is Kind.LINEAR for term in engine.problem.terms for f in term.factors):
-        note = "As in DotProduct, linear() here acts on inputs that are not centred."
-        result.run = replace(result.run, notes=(*result.run.notes, note))
-    return result
+    other: Any = regressor
+    result = conclude(prepared, running, CrossCheck(engine, other, comparison))
+    run, found = result.run, result.run.assessment or Assessment()
+    linear = any(f.kind is Kind.LINEAR for term in engine.problem.terms for f in term.factors)
+    notes = ["As in DotProduct, linear() here acts on inputs that are not centred."] * linear
+    assessment = replace(found, findings=(*findings, *found.findings))
+    return CheckResult(
+        replace(run, notes=(*run.notes, *notes), assessment=assessment), engine, other
+    )
 
 
 def _compare(
@@ -210,21 +211,3 @@ def _compare(
         rebuild=ClosedFormEngine,
         progress=running.progress,
     )
-
-
-def _conclude(
-    prepared: Prepared,
-    running: Running,
-    engine: ClosedFormEngine,
-    other: Any,
-    comparison: Comparison,
-    findings: Sequence[Finding] = (),
-    sections: Sequence[Section] = (),
-) -> CheckResult:
-    result = conclude(prepared, running, CrossCheck(engine, other, comparison))
-    found = result.run.assessment or Assessment()
-    assessment = replace(
-        found, findings=(*findings, *found.findings), sections=(*sections, *found.sections)
-    )
-    result.run = replace(result.run, assessment=assessment)
-    return result

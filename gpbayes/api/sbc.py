@@ -22,12 +22,14 @@ from gpbayes.records.comparison import Status
 from gpbayes.records.exhibits import Code, Page, Section
 from gpbayes.records.folder import write_folder
 from gpbayes.records.run import Provenance
-from gpbayes.spec.errors import InputError
+from gpbayes.spec.errors import InputError, listed
+from gpbayes.spec.model import Likelihood
 from gpbayes.spec.study import Data, Study
 from gpbayes.tables.problem import Problem
 
 REPLICATES = 100  # Enough to show a bias of half a posterior sd.
 MOST_ROWS = 2_000  # PyMC simulates from the dense covariance, and then fits hundreds of times.
+MOST_ROWS_UNDER_A_LINK = 250  # There it samples a latent value for each row as well.
 
 
 @dataclass(frozen=True, repr=False)
@@ -93,7 +95,7 @@ class SbcResult:
             calibration.headline,
             MOODS[self.verdict],
             calibration.reasons,
-            (*calibration_sections(self.problem, calibration), repeat),
+            (*calibration_sections(self.problem, calibration, MOODS), repeat),
             badge=self.verdict,
             subtitle="Simulation-based calibration",
         )
@@ -136,9 +138,10 @@ def sbc_study(study: Study, running: Running, replicates: int, executor: Executo
     """`sbc`, for callers that already hold a study."""
     running.progress("Reading the data")
     prepared = prepare(study)
-    if len(prepared.problem) > MOST_ROWS:
+    gaussian = prepared.problem.likelihood is Likelihood.GAUSSIAN
+    if len(prepared.problem) > (most := MOST_ROWS if gaussian else MOST_ROWS_UNDER_A_LINK):
         raise InputError(
-            f"Calibration fits the model hundreds of times, so it takes at most {MOST_ROWS:,} "
+            f"Calibration fits the model hundreds of times, so it takes at most {most:,} "
             f"rows, and {prepared.table.name} has {len(prepared.problem):,}. Give it some of them."
         )
     builds: dict[str, Build] = {
@@ -158,7 +161,7 @@ def sbc_study(study: Study, running: Running, replicates: int, executor: Executo
         )
     table, versions = prepared.table, {name: version(name) for name in LIBRARIES + PYMC_LIBRARIES}
     return SbcResult(
-        study.title or f"{problem.response.name} in {table.name}",
+        study.title or f"{problem.response.name} by {listed(problem.encoding.names)}",
         problem,
         judge_calibration(series),
         Provenance(running.seed, table.name, table.digest, versions, running.command),
@@ -166,6 +169,11 @@ def sbc_study(study: Study, running: Running, replicates: int, executor: Executo
 
 
 def _pymc(problem: Problem, solver: str) -> object:
-    from gpbayes.pymc_engine import PymcEngine  # Only the workers need it.
+    # Only the workers need PyMC.
+    if problem.likelihood is Likelihood.GAUSSIAN:
+        from gpbayes.pymc_engine import PymcEngine
 
-    return PymcEngine(problem, 1, solver)
+        return PymcEngine(problem, 1, solver)
+    from gpbayes.pymc_engine.latent import LatentEngine
+
+    return LatentEngine(problem, 1, solver)

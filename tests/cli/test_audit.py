@@ -31,10 +31,10 @@ def test_files_from_a_shell_pattern_are_chains(run):
 
 
 def test_wrong_predictions_exit_with_1_and_a_report(run):
-    predictions().assign(mean=lambda table: table["mean"] + 0.1).to_csv("theirs.csv")
+    predictions()[["day", "mean"]].add([0, 0.1]).to_csv("theirs.csv")
     status, out, _ = run(FIXED, "--predictions", "theirs.csv")
     assert (status, out[:4]) == (1, "FAIL")
-    assert "The given predictions" in Path("run/report.html").read_text()
+    assert "outside" in Path("run/report.html").read_text()
 
 
 @pytest.mark.parametrize(

@@ -94,6 +94,16 @@ def test_a_fit_needs_no_model_or_data_and_keeps_its_column_names(tmp_path):
     assert "scikit-learn" in (result.save(tmp_path) / "report.html").read_text()
 
 
+def test_a_singular_fit_is_inconclusive_until_the_advice_is_taken():
+    x = np.linspace(0, 10, 30)[:, None]
+    singular, mended = (
+        audit(GaussianProcessRegressor(9 * RBF(3), alpha=alpha, optimizer=None).fit(x, np.sin(x)))
+        for alpha in (1e-10, 9e-8)
+    )
+    assert (singular.verdict, mended.verdict) == ("inconclusive", "pass")
+    assert "raise alpha to 1e-8" in singular.comparison.reasons[0]
+
+
 def test_a_local_optimum_is_a_finding():
     kernel = Constant() * RBF(1e4) + WhiteKernel()
     result = audit(fitted(kernel, 1, normalize_y=True, optimizer="fmin_l_bfgs_b"))

@@ -1,39 +1,18 @@
-"""What the report of an audit shows besides that of a check."""
+"""What an audit can find besides a disagreement: a scikit-learn fit at a lesser optimum."""
 
 import numpy as np
 
 from gpbayes.api.options import Running
 from gpbayes.closed_form import ClosedFormEngine
-from gpbayes.external.predictions import SD, GivenPredictions, columns_of
 from gpbayes.external.scikit_learn import Regressor
 from gpbayes.records.assessment import Finding
-from gpbayes.records.engine import Prediction
-from gpbayes.records.exhibits import Chart, Figure, Line, Points, Rule, Section
+from gpbayes.records.exhibits import Chart, Figure, Line, Points
 from gpbayes.spec.errors import InputError
 from gpbayes.tables.bind import bind
 from gpbayes.tables.problem import Problem
 
 MISSED_HEIGHT = 0.5  # How far a log likelihood falls one standard error from its top.
 PROFILE_POINTS = 21
-
-
-def table_section(problem: Problem, given: GivenPredictions, expected: Prediction) -> Section:
-    """Each column of a table of predictions, less the closed form's."""
-    ours, inputs = columns_of(expected), problem.encoding.inputs
-    if len(inputs) == 1 and problem.encoding.continuous:
-        x, label = inputs[0].decode(given.rows.x[:, 0]), inputs[0].name
-    else:
-        x, label = np.arange(1, len(given.rows) + 1), "row"
-    sd = np.where(ours[SD] > 0, ours[SD], np.nan)
-    charts = tuple(
-        Chart((Rule(y=0), Points(x, (theirs - ours[name]) / sd)), label, "difference in sds", name)
-        for name, theirs in given.columns.items()
-    )
-    caption = (
-        "The given values less the closed form's at the same hyperparameters, in units of the "
-        "function's predictive sd."
-    )
-    return Section("The given predictions", (Figure(charts, caption, columns=len(charts)),))
 
 
 def missed_optimum(regressor: Regressor, fitted: Problem, running: Running) -> list[Finding]:
