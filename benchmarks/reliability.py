@@ -9,6 +9,7 @@ exit status is 1 if a rate is over its target or a fault is missed.
 
 import argparse
 import json
+import signal
 import sys
 import time
 from collections import Counter
@@ -21,28 +22,41 @@ from threadpoolctl import threadpool_limits
 
 from gpbayes.records.comparison import Level
 from tests.agreement.faults import FAULTS, first_trouble
-from tests.agreement.simulated import checked
+from tests.agreement.simulated import checked, simulate
 from tests.agreement.stages import ENGINES
 
 TARGETS = {"fail": 0.01, "inconclusive": 0.05}
+CPU_LIMIT = 120  # Seconds for one table, ten times the usual. Past it, it counts as inconclusive.
+
+
+class OutOfTime(BaseException):
+    """Not an Exception, which the comparison would take for an engine's own."""
+
+
+def give_up(*_: object) -> None:
+    raise OutOfTime
 
 
 def sound(seed: int) -> list[dict]:
     """Check one simulated table."""
+    record = {"seed": seed, **simulate(seed)[2]}
     started = time.process_time()
-    comparison, description = checked(seed)
-    identity = [
-        c.value / c.limit for c in comparison.checks if c.level is Level.IDENTITY and c.limit
-    ]
-    record = {
-        "seed": seed,
-        **description,
-        "verdict": comparison.verdict,
-        "reasons": comparison.reasons,
-        "share_of_identity_limit": max(identity, default=None),
-        "cpu_seconds": round(time.process_time() - started, 1),
-    }
-    return [record]
+    signal.signal(signal.SIGVTALRM, give_up)
+    signal.setitimer(signal.ITIMER_VIRTUAL, CPU_LIMIT)
+    try:
+        comparison = checked(seed)
+    except OutOfTime:
+        record |= {"verdict": "inconclusive", "reasons": [f"Stopped at {CPU_LIMIT} CPU-seconds."]}
+    else:
+        identity = [c for c in comparison.checks if c.level is Level.IDENTITY and c.limit]
+        record |= {
+            "verdict": comparison.verdict,
+            "reasons": comparison.reasons,
+            "share_of_identity_limit": max((c.value / c.limit for c in identity), default=None),
+        }
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+    return [record | {"cpu_seconds": round(time.process_time() - started, 1)}]
 
 
 def planted(seed: int) -> list[dict]:

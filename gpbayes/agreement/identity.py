@@ -9,7 +9,7 @@ from scipy.special import logit
 from gpbayes.agreement.participant import DENSITIES, PREDICTIONS, Participant, in_words
 from gpbayes.agreement.plan import Pair
 from gpbayes.agreement.probes import log_slope, place
-from gpbayes.agreement.rounding import Rounding
+from gpbayes.agreement.rounding import EPSILON, MARGIN, Rounding
 from gpbayes.records.comparison import Check, Level, Quantity, Status
 from gpbayes.records.engine import Draws, Values
 from gpbayes.spec.model import Likelihood
@@ -171,7 +171,9 @@ def _readings(
                 size(Quantity.MEAN), size(Quantity.VARIANCE)
             )
             sd = np.sqrt(abs(size(quantity)))
-            limit = rounding.variance(size(quantity)) + slip * (2 * sd + slip)
+            # An engine may find the function's variance as an observation's less the noise.
+            subtracted = MARGIN * EPSILON * abs(size(Quantity.OBSERVATION_VARIANCE))
+            limit = rounding.variance(size(quantity)) + subtracted + slip * (2 * sd + slip)
         shape = first[quantity].shape
         yield Reading(quantity.value, first[quantity], second[quantity], np.full(shape, limit))
 

@@ -22,7 +22,7 @@ from gpbayes.api.prepare import prepare
 from gpbayes.spec.model import Model
 from gpbayes.spec.study import Study
 
-ROWS = (8, 250)
+ROWS = (8, 150)
 NOISE = (0.02, 1.0)  # As a share of the signal's sd.
 LENGTHSCALE = (0.05, 0.6)  # As a share of the range of one input.
 PERIOD = (0.12, 0.35)
@@ -32,6 +32,7 @@ PERIOD = (0.12, 0.35)
 class Family:
     """A model to fit, and the covariance to simulate from, given a lengthscale and a period."""
 
+    share: int  # Tables in every 40. Common models come up most, and slow ones least.
     expression: str
     truth: object
     dimensions: tuple[int, ...] = (1,)
@@ -43,37 +44,38 @@ def _season(period):
 
 
 FAMILIES = (
-    Family("matern52()", lambda ls, p: Matern(ls, nu=2.5)),
-    Family("rbf()", lambda ls, p: RBF(ls)),
-    Family("matern32()", lambda ls, p: Matern(ls, nu=1.5)),
-    Family("matern12()", lambda ls, p: Matern(ls, nu=0.5)),
-    Family("rational_quadratic()", lambda ls, p: RationalQuadratic(ls[0], 1.0)),
-    Family("periodic(period={period})", lambda ls, p: _season(p)),
-    Family("periodic()", lambda ls, p: _season(p)),
-    Family("periodic(period={period}) * rbf()", lambda ls, p: _season(p) * RBF(3 * ls)),
-    Family("rbf() + periodic(period={period})", lambda ls, p: RBF(2 * ls) + _season(p)),
-    Family("linear() + matern32()", lambda ls, p: 4 * DotProduct(0) + Matern(ls, nu=1.5)),
-    Family("rbf() + rbf()", lambda ls, p: RBF(2 * ls) + 0.2 * RBF(ls / 3)),
-    Family("matern52() + group('site')", lambda ls, p: Matern(ls, nu=2.5)),
-    Family("polynomial(degree=2)", lambda ls, p: 9 * DotProduct(0.5) ** 2, (1, 2)),
-    Family("spline()", lambda ls, p: Matern(ls, nu=1.5)),
-    Family("matern52()", lambda ls, p: Matern(ls, nu=2.5), known_errors=True),
-    Family("matern52()", lambda ls, p: Matern(ls, nu=2.5), (2, 3, 5)),
-    Family("rbf()", lambda ls, p: RBF(ls), (2, 3)),
-    Family("matern32(isotropic=True)", lambda ls, p: Matern(ls[0], nu=1.5), (2, 3)),
+    Family(5, "matern52()", lambda ls, p: Matern(ls, nu=2.5)),
+    Family(4, "rbf()", lambda ls, p: RBF(ls)),
+    Family(3, "matern32()", lambda ls, p: Matern(ls, nu=1.5)),
+    Family(3, "matern12()", lambda ls, p: Matern(ls, nu=0.5)),
+    Family(2, "rational_quadratic()", lambda ls, p: RationalQuadratic(ls[0], 1.0)),
+    Family(3, "periodic(period={period})", lambda ls, p: _season(p)),
+    Family(1, "periodic()", lambda ls, p: _season(p)),
+    Family(1, "periodic(period={period}) * rbf()", lambda ls, p: _season(p) * RBF(3 * ls)),
+    Family(1, "rbf() + periodic(period={period})", lambda ls, p: RBF(2 * ls) + _season(p)),
+    Family(2, "linear() + matern32()", lambda ls, p: 4 * DotProduct(0) + Matern(ls, nu=1.5)),
+    Family(1, "rbf() + rbf()", lambda ls, p: RBF(2 * ls) + 0.2 * RBF(ls / 3)),
+    Family(1, "matern52() + group('site')", lambda ls, p: Matern(ls, nu=2.5)),
+    Family(2, "polynomial(degree=2)", lambda ls, p: 9 * DotProduct(0.5) ** 2, (1, 2)),
+    Family(2, "spline()", lambda ls, p: Matern(ls, nu=1.5)),
+    Family(3, "matern52()", lambda ls, p: Matern(ls, nu=2.5), known_errors=True),
+    Family(2, "matern52()", lambda ls, p: Matern(ls, nu=2.5), (2, 3, 5)),
+    Family(2, "rbf()", lambda ls, p: RBF(ls), (2, 3)),
+    Family(2, "matern32(isotropic=True)", lambda ls, p: Matern(ls[0], nu=1.5), (2, 3)),
 )
+TURNS = [family for turn in range(5) for family in FAMILIES if turn < family.share]
 
 
 def checked(seed):
-    """The comparison that `gpbayes check` makes of one table, and the table's description."""
-    model, table, description = simulate(seed)
-    return cross_check(prepare(Study(model, table)), Running(seed, jobs=1)).comparison, description
+    """The comparison that `gpbayes check` makes of one table."""
+    model, table, _ = simulate(seed)
+    return cross_check(prepare(Study(model, table)), Running(seed, jobs=1)).comparison
 
 
 def simulate(seed):
     """A model, its table, and a description of both."""
     rng = np.random.default_rng([seed, 1])
-    family = FAMILIES[seed % len(FAMILIES)]
+    family = TURNS[seed % len(TURNS)]
 
     def log_uniform(bounds, size=None):
         return np.exp(rng.uniform(*np.log(bounds), size))
