@@ -44,7 +44,7 @@ def births():
     engine, dense = (ClosedFormEngine(problem, name, jobs=1) for name in ("auto", "dense"))
     values = engine.optimise(0).values[None]
     return {"solver": engine.solver, "peer": "dense"} | race(
-        lambda: engine.log_likelihoods(values)[0], lambda: dense.log_likelihoods(values)[0], 3
+        lambda: engine.log_likelihoods(values)[0], lambda: dense.log_likelihoods(values)[0], 1
     )
 
 

@@ -30,7 +30,7 @@ from gpbayes.closed_form.solvers.windows import (
 from gpbayes.closed_form.solvers.woodbury import Woodbury
 from gpbayes.records.engine import Approximation
 from gpbayes.spec.kernels import Kind
-from gpbayes.tables.arrays import Array, Matrix, Vector
+from gpbayes.tables.arrays import Array, Mask, Matrix, Vector
 from gpbayes.tables.problem import Term
 
 PRECISION = 1e-10  # Of a solve, in units of the noise.
@@ -41,6 +41,8 @@ MOST_FEATURE_ENTRIES = 2**25  # Windows need finite-rank terms as a matrix: 270 
 SETTLED_LIKELIHOOD, SETTLED_SD = 1.0, 0.05
 # Seconds on one core of an AMD EPYC: for a call, a cell, and an entry of either kernel matrix.
 CALL_COST, CELL_COST, ENTRY_COST = 2e-3, 4e-7, 1e-7
+PILOT_ROWS, PILOT_SITES = 2500, 16  # Searched in seconds at any rank; three years of weeks.
+WORTH_A_PILOT = 3  # Times as many rows.
 GRIDS, MATRICES = 30, 8  # Arrays of the size of the panel, and of a kernel matrix, alive at once.
 
 
@@ -60,9 +62,9 @@ class Accuracy:
         )
 
     def truncate(self, modes: Modes, windows: int = 1) -> Truncated:
-        """The more the windows, the fewer modes each may keep."""
-        most = max(self.most_modes // windows, self.most_modes // 2)
-        beyond = np.sort(modes.information, axis=None)[: -most or None]
+        """All the windows together may take the memory of four whole bases."""
+        most = min(self.most_modes, int(2 * self.most_modes / windows**0.5))
+        beyond = np.sort(modes.information, axis=None)[:-most]
         return Truncated(modes, max(self.threshold, beyond.max(initial=0)))
 
 
@@ -121,6 +123,18 @@ class Basis(PanelSolver):
             f"the sds by at most {sd:.1%}",
             settled=likelihood < SETTLED_LIKELIHOOD and sd < SETTLED_SD,
         )
+
+    def pilot(self) -> Mask | None:
+        """Some sites from across the map, over a run of times in the middle."""
+        (sites, times), panel = self.panel.shape, self.panel
+        if len(panel.x) < WORTH_A_PILOT * PILOT_ROWS:
+            return None
+        count = min(sites, max(PILOT_SITES, PILOT_ROWS // times))
+        at_sites = np.isin(panel.by_site.index, np.arange(count) * sites // count)
+        from_middle = np.abs(panel.by_time.index - times // 2)
+        reach = np.sort(from_middle[at_sites])[:PILOT_ROWS][-1]
+        chosen: Mask = at_sites & (from_middle <= reach)
+        return chosen
 
     def roots(self, named: Named) -> dict[Term, tuple[Matrix, Matrix]]:
         """Of each term of the field. Newton's method asks for the same ones again and again."""

@@ -16,7 +16,7 @@ from gpbayes.closed_form.solvers.structured import (
     StructuredSolver,
 )
 from gpbayes.records.engine import Approximation
-from gpbayes.tables.arrays import Array, Matrix, Vector
+from gpbayes.tables.arrays import Array, Mask, Matrix, Vector
 from gpbayes.tables.problem import Term
 
 type Builder = Callable[[Structure], StructuredSolver]
@@ -74,6 +74,9 @@ class Woodbury(StructuredSolver):
     def extend(self, factor: StructuredFactor) -> StructuredFactor:
         """Add the finite-rank terms to a factor of the base."""
         return _Factor(self, factor)
+
+    def pilot(self) -> Mask | None:
+        return self.base.pilot()
 
     def approximation(self, named: Named, variance: Vector) -> Approximation | None:
         return self.base.approximation(named, variance)

@@ -79,3 +79,15 @@ def test_rows_that_say_nothing_leave_the_others_as_they_were():
     pseudo_data = case.y + 1e-3 * variance
     factor, dense = (each.factorise(case.named, variance) for each in (case.solver, case.dense))
     np.testing.assert_allclose(factor.solve(pseudo_data), dense.solve(pseudo_data), atol=1e-7)
+
+
+def test_a_pilot_is_a_run_of_times_at_some_sites_of_a_large_panel():
+    assert USUAL["whole"].solver.pilot() is None
+    case = Case("basis", f"{FIELD} + {SITES}", *panel(60, 300, missing=0.1))
+    chosen = case.structure.x[case.solver.pilot()]
+    weeks, sites = (
+        np.unique(chosen[:, case.problem.encoding.names.index(name)]) for name in ("week", "site")
+    )
+    assert len(chosen) == pytest.approx(2500, rel=0.02)
+    assert len(sites) == 16
+    assert (np.diff(weeks) == 1).all()
