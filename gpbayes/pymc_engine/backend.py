@@ -80,6 +80,8 @@ def _elementwise(op: Any, node: Apply) -> Call:
         return lambda condition, yes, no: cast(yes if condition else no)
     if isinstance(scalar, ps.Cast):
         return lambda x: x.astype(dtype)
+    if isinstance(scalar, ps.math.Softplus):
+        return lambda x: np.logaddexp(0, x)
     if isinstance(scalar, ps.Identity):
         return lambda x: x
     if isinstance(scalar, ps.Pow) and dtype == "float64" == node.inputs[0].dtype:

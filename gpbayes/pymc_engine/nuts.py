@@ -10,18 +10,23 @@ from arviz_stats.base import array_stats
 
 from gpbayes.pymc_engine.atlas import Atlas
 from gpbayes.pymc_engine.chain import Chain, Tuning
-from gpbayes.pymc_engine.modes import Mode, side_by_side, symmetric_root
+from gpbayes.pymc_engine.modes import side_by_side
+from gpbayes.pymc_engine.refit import refitted
 from gpbayes.tables.arrays import Array, Matrix
 
 CHAINS = 4
-# Whitening leaves the first attempt little to learn. The second is much more careful, because that
-# costs a third more for each draw, and a late divergence costs the whole attempt.
-ATTEMPTS = (Tuning(60, 0.8), Tuning(120, 0.97), Tuning(250, 0.993), Tuning(400, 0.999))
+# Whitening leaves the first attempt little to learn.
+ATTEMPTS = (Tuning(60, 0.8), Tuning(80, 0.92), Tuning(150, 0.98), Tuning(300, 0.998))
+# Effective draws for each draw; a normal posterior gives about 1. Below the first figure, divided
+# by the number of the attempt, a fresh start is quicker than going on. Below the second, a fresh
+# start gains from one more chart, though each chart costs a gradient at every step.
+HOPELESS_EFFICIENCY, POOR_EFFICIENCY = 0.25, 0.6
 MOST_R_HAT = 1.01  # Vehtari et al. (2021), as is the least tail ESS of 100 a chain.
 LEAST_TAIL_ESS = 100 * CHAINS
 FEWEST_DRAWS = 100  # Of a chain, before its diagnostics mean anything.
-HOPELESS_R_HAT = 1.1  # Beyond it, a fresh start is quicker than more draws.
 MOST_DRAWS_PER_EFFECTIVE = 16  # The budget of an attempt.
+# The budget of all attempts together. An easy posterior takes 10, and one that needs a retry 50.
+MOST_GRADIENTS_PER_EFFECTIVE = 200
 
 
 @dataclass(frozen=True)
@@ -41,30 +46,36 @@ def sample(
 ) -> Chains:
     """Draw until everything `monitored` has mixed and has `ess` effective draws.
 
-    After a divergence or a hopeless R-hat it starts afresh, with charts fitted to the draws so far,
-    a longer warm-up and a higher acceptance target. The last attempt is returned as it is.
+    After a divergence or poor mixing it starts afresh, with charts fitted to the draws so far,
+    a longer warm-up and a higher acceptance target. When the attempts or the budget of gradients
+    run out, the last chains are returned as they are.
     """
     rng = np.random.default_rng(seed)
     budget = MOST_DRAWS_PER_EFFECTIVE * max(ess, LEAST_TAIL_ESS) // CHAINS
-    for attempt in ATTEMPTS:
-        may_retry = attempt is not ATTEMPTS[-1]
+    gradients = MOST_GRADIENTS_PER_EFFECTIVE * max(ess, LEAST_TAIL_ESS)
+    for attempt, tuning in enumerate(ATTEMPTS, start=1):
         length = max(ess // CHAINS, FEWEST_DRAWS)
         with ExitStack() as stack:
             running = [
-                stack.enter_context(closing(Chain(atlas, start, attempt, budget, rng)))
+                stack.enter_context(closing(Chain(atlas, start, tuning, budget, rng)))
                 for start in _dispersed(atlas, rng)
             ]
             while True:
                 chains = _first_draws(running, length, threads)
-                shortfall, r_hat = _shortfall(monitored(chains.points), ess)
-                if may_retry and (chains.stats["diverging"].any() or r_hat > HOPELESS_R_HAT):
+                shortfall, efficiency = _shortfall(monitored(chains.points), ess)
+                spent = len(atlas.modes) * int(chains.stats["n_steps"].sum())
+                if spent > gradients:
+                    return chains
+                hopeless = shortfall > 1 and efficiency < HOPELESS_EFFICIENCY / attempt
+                if attempt < len(ATTEMPTS) and (hopeless or chains.stats["diverging"].any()):
                     break
                 if shortfall <= 1:
                     return chains
                 if length == budget:
                     break
                 length = min(int(length * np.clip(shortfall, 1.05, 1.5)), budget)
-        atlas = _refitted(atlas, chains.points)
+        gradients -= spent
+        atlas = refitted(atlas, np.vstack(list(chains.points)), efficiency < POOR_EFFICIENCY)
     return chains
 
 
@@ -86,26 +97,12 @@ def _dispersed(atlas: Atlas, rng: np.random.Generator) -> Matrix:
 
 
 def _shortfall(draws: Array, ess: int) -> tuple[float, float]:
-    """How many times longer the chains should be, and their worst R-hat."""
+    """How many times longer the chains should be, and their least effective draws a draw."""
     axes = {"chain_axis": 0, "draw_axis": 1}
     bulk = array_stats.ess(draws, **axes).min()
     tail = array_stats.ess(draws, **axes, method="tail", prob=(0.05, 0.95)).min()
     r_hat = array_stats.rhat(draws, **axes).max()
     # R-hat's excess over 1 falls in proportion to the length of chains that mix.
     needs = [ess / bulk, min(ess, LEAST_TAIL_ESS) / tail, (r_hat - 1) / (MOST_R_HAT - 1)]
-    return float(np.nan_to_num(np.max(needs), nan=np.inf)), float(np.nan_to_num(r_hat, nan=np.inf))
-
-
-def _refitted(atlas: Atlas, points: Array) -> Atlas:
-    """Move and shape each chart to fit its draws, the old chart counting as a few more of them."""
-    size = points.shape[-1]
-    charts, z = atlas.locate(points.reshape(-1, size))
-    modes = []
-    for chart, mode in enumerate(atlas.modes):
-        own, old = z[charts == chart], 10 * size
-        centre = own.sum(axis=0) / (len(own) + old)
-        spread = ((own - centre).T @ (own - centre) + old * np.eye(size)) / (len(own) + old)
-        factor = symmetric_root(mode.factor @ spread @ mode.factor.T)
-        height = np.log(len(own) + 1) - np.linalg.slogdet(factor)[1]
-        modes.append(Mode(mode.point + mode.factor @ centre, float(height), factor))
-    return Atlas(atlas.target, modes, atlas.symmetries)
+    efficiency = np.minimum(bulk, tail) / (draws.shape[0] * draws.shape[1])
+    return float(np.nan_to_num(np.max(needs), nan=np.inf)), float(np.nan_to_num(efficiency))

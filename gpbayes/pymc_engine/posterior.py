@@ -100,7 +100,7 @@ class Posterior:
         with_data = pt.add(*parts[:data]) if data > 1 else parts[0]
         height, log_likelihood = rewrite_pregrad([sum(parts[data:], with_data), with_data])
         slopes = pt.grad(height, model.value_vars) if self._priors else []
-        return _checked(model.value_vars, [height, log_likelihood, *slopes])
+        return checked_program(model.value_vars, [height, log_likelihood, *slopes])
 
     @cached_property
     def _log_slopes(self) -> list[Tensor]:
@@ -118,7 +118,7 @@ class Posterior:
     @cached_property
     def _log_priors(self) -> Program:
         log_prior = self.model.logp(vars=self._priors, jacobian=False)
-        return _checked(self.model.value_vars, [log_prior, pt.sum(self._log_slopes)])
+        return checked_program(self.model.value_vars, [log_prior, pt.sum(self._log_slopes)])
 
     @cached_property
     def _forward(self) -> Program:
@@ -141,7 +141,7 @@ class Posterior:
         return list(zip(self._priors, transforms, inputs, strict=True))
 
 
-def _checked(inputs: list[Tensor], outputs: list[Tensor]) -> Program:
+def checked_program(inputs: list[Tensor], outputs: list[Tensor]) -> Program:
     """As in PyMC's own samplers, a covariance with no factor gives -inf and no exception."""
     return program(inputs, outputs, ["canonicalize", "local_check_parameter_to_ninf_switch"])
 

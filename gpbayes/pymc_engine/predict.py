@@ -37,9 +37,9 @@ class Predictor:
             results = side_by_side(lambda each, f=moments: f(*each), values, self._threads)  # type: ignore[misc]
             means, variances, errors = np.stack(results, axis=1)
             variances = np.maximum(variances, 0)  # Rounding can take a pinned-down value below 0.
-            functions.append(_mixture(weights, means, variances, query.level))
+            functions.append(mixture(weights, means, variances, query.level))
             if query.component is None:
-                observations.append(_mixture(weights, means, variances + errors, query.level))
+                observations.append(mixture(weights, means, variances + errors, query.level))
         function = _joined(functions, query.level)
         return Prediction(function, None if query.component else _joined(observations, query.level))
 
@@ -54,7 +54,7 @@ class Predictor:
         return self._latest[key]
 
 
-def _mixture(weights: Vector, means: Matrix, variances: Matrix, level: float | None) -> Matrix:
+def mixture(weights: Vector, means: Matrix, variances: Matrix, level: float | None) -> Matrix:
     """The mean, the variance and any interval of each column's mixture of normals, as rows."""
     mean = weights @ means
     centred = means - mean
