@@ -5,8 +5,8 @@
 All run in this process on one core, from the same start, with analytic or automatic gradients. A
 peer's own objective is driven by SciPy's L-BFGS-B at its default tolerances, as the first two do
 inside and the documentation of the other two advises. Times are CPU seconds. They include building
-the model, but not imports or compiling. A peer that has used more time than the fastest peer so
-far is stopped, and one that ends on another optimum does not count as the fastest.
+the model, but not imports or compiling. Once one peer has reached the same optimum, the others
+are stopped when they are far behind gpbayes, and their times are then lower bounds.
 """
 
 import argparse
@@ -37,6 +37,7 @@ jax.config.update("jax_enable_x64", True)
 DATA = Path(__file__).parents[1] / "data"
 SAME_OPTIMUM = 0.05  # In log marginal likelihood.
 ALWAYS_ALLOWED = 8.0  # Seconds before which no peer is stopped.
+FAR_BEHIND = 2.5  # Times gpbayes's seconds.
 
 type Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
 
@@ -173,16 +174,16 @@ def compare(name: str, case: Case) -> None:
         "tinygp": compile_tinygp(case),
         "scikit-learn": with_scikit_learn,
     }
-    fastest = math.inf
+    limit = math.inf
     for peer, build in peers.items():
-        seconds, reached = time_peer(build, case, max(fastest, ALWAYS_ALLOWED))
+        seconds, reached = time_peer(build, case, limit)
         if reached is None:
             cells = f"more than {seconds:.3g} | stopped | more than {seconds / ours:.1f}"
         elif abs(reached - height) > SAME_OPTIMUM:
             cells = f"{seconds:.3g} | {reached:.3f}, another optimum | {seconds / ours:.1f}"
         else:
             cells = f"{seconds:.3g} | {reached:.3f} | {seconds / ours:.1f}"
-            fastest = min(fastest, seconds)
+            limit = max(ALWAYS_ALLOWED, FAR_BEHIND * ours)
         print(f"| {name} | {peer} | {cells} |", flush=True)
 
 

@@ -108,7 +108,7 @@ def correlation(factor: KernelFactor, named: Named | Batch, pairs: Pairs) -> Arr
 def _without_parameters(factor: KernelFactor, pairs: Pairs) -> Vector:
     if not factor.kind.standardised:  # A group; a constant is the group of no columns.
         apart = sum((pairs.lag(column) for column in factor.columns), np.zeros(len(pairs)))
-        return (apart == 0).astype(float)
+        return np.where(apart == 0, 1.0, 0.0)
     s, t = (standardised(factor, side) for side in (pairs.left, pairs.right))
     inner: Vector = np.einsum("...c,...c->...", s, t).ravel()
     match factor.kind:

@@ -183,7 +183,7 @@ def _joined[Record: (Predictive, Scores)](
     """One record from those of the pieces. Fields that they leave as None stay so."""
     joined = {}
     for field in fields(kind):
-        columns = [getattr(part, field.name) for part in parts]
-        if all(column is not None for column in columns):
+        columns: list[Vector] = [getattr(part, field.name) for part in parts]
+        if not parts or getattr(parts[0], field.name) is not None:
             joined[field.name] = np.concatenate([np.empty(0), *columns])[order]
     return kind(**joined)
