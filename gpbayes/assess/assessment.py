@@ -81,7 +81,7 @@ def assess(
     evidence = Evidence.gather(subject, asked, later)
     backtest = evidence.backtest
     parts = {
-        "later": evidence.later and later_section(subject, evidence.later),
+        "later": later_section(subject, evidence.later) if evidence.later else None,
         "leave_one_out": leave_one_out_section(subject, evidence.left_out),
         "held_out_runs": held_out_runs(subject),
         "backtest": backtest_section(subject, backtest) if backtest and backtest.ran else None,

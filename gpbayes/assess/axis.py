@@ -88,12 +88,12 @@ class Axis:
         return self.input.decode(x)
 
     def place(self, x: float, digits: int = 4) -> str:
-        """One value in words: "year 2012" or "date 2012-01-01"."""
+        """One value in words: "year = 2012" or "2012-01-01"."""
         value = self.shown(np.array([x]))[0]
         if self.dated:
-            return f"{self.name} {np.datetime_as_string(value, unit='auto')}"
+            return str(np.datetime_as_string(value, unit="auto"))
         offset = int(np.log10(max(abs(x) / self.span, 1)) + 1)  # Digits that all values share.
-        return f"{self.name} {float(f'{value:.{digits + offset}g}'):.15g}"
+        return f"{self.name} = {float(f'{value:.{digits + offset}g}'):.15g}"
 
     def length(self, amount: float, digits: int = 3) -> Duration | float:
         """A distance along the axis, rounded; for dates, in the longest unit that it fills."""

@@ -127,9 +127,11 @@ def _tuned(
 
     widths = np.geomspace(narrowest, widest, WIDTHS)
     with np.errstate(invalid="ignore", divide="ignore"):  # Loess over ties alone is NaN, and loses.
-        tried = {width: held_out(width) for width in widths}
+        tried: dict[float, Vector] = {width: held_out(width) for width in widths.tolist()}
         between = min(tried, key=error) * (widths[1] / widths[0]) ** np.array([-0.4, 0.4])
-        tried |= {width: held_out(width) for width in between if narrowest < width < widest}
+        tried |= {
+            width: held_out(width) for width in between.tolist() if narrowest < width < widest
+        }
         best = min(tried, key=error)
         curve = smoother(x, y, grid, best)
     return Smooth(curve, tried[best], f"a window of about {min(best, 1):.1%} of the series")

@@ -10,7 +10,7 @@ from scipy.special import chdtrc
 from gpbayes.assess.axis import Axis
 from gpbayes.assess.residuals import Dense
 from gpbayes.spec.durations import SECONDS
-from gpbayes.tables.arrays import Vector
+from gpbayes.tables.arrays import Mask, Vector
 from gpbayes.tables.inputs import TimeInput
 
 USUAL_STEPS = (4, 7, 12, 24, 52)  # Quarters, days, months, hours and weeks, as row numbers.
@@ -45,7 +45,7 @@ class Periodogram:
         cosine, sine = self.dense.whitener @ np.cos(angles), self.dense.whitener @ np.sin(angles)
         size = np.linalg.norm(cosine, axis=0)
         cosine /= size
-        sine -= cosine * np.vecdot(cosine, sine, axis=0)
+        sine -= cosine * (cosine * sine).sum(axis=0)
         # At two steps a cycle the sine vanishes, and only its rounding error is left.
         sine /= np.maximum(np.linalg.norm(sine, axis=0), 1e-6 * size)
         return np.asarray((self.dense.white @ cosine) ** 2 + (self.dense.white @ sine) ** 2)
@@ -60,16 +60,20 @@ class Periodogram:
     def likeliest(self, known: list[float]) -> Cycle | None:
         """The most surprising cycle, other than those of `known` periods and their harmonics."""
         frequencies, power = self.scan
-        if not len(frequencies):
+        if not (fresh := self._new(1 / frequencies, known)).any():
             return None
+        frequencies, power = frequencies[fresh], power[fresh]
         near = frequencies[power.argmax()] + np.linspace(-1, 1, 41) / OVERSAMPLING / self._span
         peak = 1 / near[self.power(near).argmax()]
         search = math.log(max(len(frequencies) / OVERSAMPLING, 2))
-        usual = [self._cycle(period, 0) for period in self._new(usual_periods(self.axis), known)]
         # Whitening favours short cycles, so the peak may be a harmonic of the season.
-        multiples = [peak * k for k in range(1, HARMONICS + 1)]
-        free = [self._cycle(period, search) for period in self._new(multiples, known)]
-        return max(usual + free, key=lambda cycle: cycle.surprise, default=None)
+        free, usual = peak * np.arange(1, HARMONICS + 1), np.array(usual_periods(self.axis))
+        cycles = [
+            self._cycle(period, cost, known)
+            for periods, cost in ((usual, 0), (free, search))
+            for period in periods[self._new(periods, known)].tolist()
+        ]
+        return max(cycles, key=lambda cycle: cycle.surprise, default=None)
 
     @property
     def _times(self) -> Vector:
@@ -83,27 +87,27 @@ class Periodogram:
     def _shortest(self) -> float:
         return SHORTEST_STEPS * self.axis.step
 
-    def _new(self, periods: list[float], known: list[float]) -> list[float]:
-        return [
-            period
-            for period in periods
-            if self._shortest <= period <= self._span / FEWEST_CYCLES
-            and not any(
-                abs(other / period / k - 1) < SAME_PERIOD
-                for other in known
-                for k in range(1, HARMONICS + 1)
-            )
-        ]
+    def _new(self, periods: Vector, known: list[float]) -> Mask:
+        """Which periods the rows can show, and the kernel lacks."""
+        shown = (periods >= self._shortest) & (periods <= self._span / FEWEST_CYCLES)
+        return np.asarray(shown & _apart(periods, known))
 
-    def _cycle(self, period: float, search: float) -> Cycle:
+    def _cycle(self, period: float, search: float, known: list[float]) -> Cycle:
         count = int(min(HARMONICS, period / (2 * self.axis.step) + SAME_PERIOD))
-        power = np.cumsum(self.power(np.arange(1, count + 1) / period))
-        freedom = 2 * np.arange(1, count + 1)
+        harmonics = period / np.arange(1, count + 1)
+        power = np.cumsum(self.power(1 / harmonics[_apart(harmonics, known)]))
+        freedom = 2 * np.arange(1, len(power) + 1)
         with np.errstate(divide="ignore"):
             surprise = -np.log(chdtrc(freedom, power))
         # Where p underflows, half the statistic is within a few per cent of -log p.
         surprise = np.where(np.isfinite(surprise), surprise, (power - 3 * freedom) / 2)
         return Cycle(period, float(surprise.max()) - search, search)
+
+
+def _apart(periods: Vector, known: list[float]) -> Mask:
+    """Which periods are neither among the known ones nor their harmonics."""
+    taken = np.outer(known, 1 / np.arange(1, HARMONICS + 1))
+    return np.asarray((abs(np.outer(1 / periods, taken) - 1) > SAME_PERIOD).all(axis=1))
 
 
 def usual_periods(axis: Axis) -> list[float]:

@@ -13,6 +13,7 @@ from gpbayes.records.exhibits import (
     Exhibit,
     Figure,
     Grid,
+    Layer,
     Line,
     Page,
     Rule,
@@ -147,7 +148,11 @@ def ranking_grid(standings: tuple[Standing, ...]) -> Grid:
     """The ranking as text, without the columns that no model has."""
 
     def within(value: float | None, error: float | None) -> str:
-        return "" if value is None else f"{value:,.1f} ± {error or 0:.1f}"
+        return (
+            ""
+            if value is None
+            else f"{value:,.1f} ± {error or 0:.{1 if (error or 0) > 0.5 else 2}f}"
+        )
 
     def figure(value: float | None) -> str:
         return "" if value is None else rounded(value)
@@ -207,7 +212,7 @@ def _leads(standings: tuple[Standing, ...], runs: Mapping[str, Run]) -> Figure:
     for standing, tone in zip(standings[1:], TONES, strict=False):
         behind = pointwise_elpd(runs[standing.name]) - pointwise_elpd(best)
         lines.append(Line(x, np.cumsum(behind[order])[shown], standing.name, tone))
-    layers = Rule(y=0, label=standings[0].name), *lines
+    layers: tuple[Layer, ...] = Rule(y=0, label=standings[0].name), *lines
     return Figure(
         (Chart(layers, axis.name if axis else "row", "elpd difference so far"),),
         "Where the difference comes from. A steady slope is a difference throughout; a single "

@@ -50,7 +50,7 @@ def test_zeros_among_high_counts_are_named_with_their_site_and_week():
     table.loc[[20, 90, 91], "y"] = 0
     findings = found(judged(table, **PANEL))
     assert findings["missed_reports"].message.startswith("3 zeros look like missed reports")
-    assert "(b, x 31)" in findings["missed_reports"].message
+    assert "(b, x = 31)" in findings["missed_reports"].message
     assert "outliers" not in findings
 
 

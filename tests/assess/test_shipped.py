@@ -53,7 +53,7 @@ def test_the_co2_forecast_is_found_to_miss_2012_for_want_of_a_trend():
     fitted = subject(study.data, **settings(study))
     asked = fitted.problem.encoding.rows(np.array([[study.forecast.until]], float))
     findings = found(Evidence.gather(fitted, asked, read_table(study.forecast.later)))
-    assert "year 2012, the forecast was 385." in findings["forecast_miss"].message
+    assert "year = 2012, the forecast was 385." in findings["forecast_miss"].message
     assert "outcome 393.1" in findings["forecast_miss"].message
     assert "polynomial(degree=2)" in findings["missing_trend"].paste
     assert "unverified_horizon" in findings

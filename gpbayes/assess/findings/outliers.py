@@ -24,12 +24,13 @@ def outliers(evidence: Evidence) -> Finding | None:
         return None
     problem = subject.problem
     worst = far[np.argsort(-abs(z[far]))[:MOST_NAMED]]
+    observed, predicted = (
+        problem.response.inverse(y[worst]) for y in (problem.y, evidence.left_out.mean)
+    )
     named = "; ".join(
-        f"{subject.where(row)} has "
-        f"{rounded(problem.response.inverse(problem.y[row]), 6)} where the others predict "
-        f"{rounded(problem.response.inverse(evidence.left_out.mean[row]))} "
+        f"{subject.where(row)} has {rounded(y, 6)} where the others predict {rounded(mean)} "
         f"({abs(z[row]):.1f} sd)"
-        for row in worst
+        for row, y, mean in zip(worst, observed, predicted, strict=True)
     )
     count = "1 row is" if len(far) == 1 else f"{len(far):,} rows are"
     chart = subject.row_chart(z, "miss, in predictive sds", flagged=far)

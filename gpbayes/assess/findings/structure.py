@@ -75,4 +75,7 @@ def _remedy(subject: Subject) -> tuple[str, str]:
         if better and better.gain > SMALLEST_GAIN:
             remedy = f"Add a rough, short-range term, which {trial.evidence(better)}."
             return remedy, better.paste
-    return "Try a kernel of another smoothness, a second term, or an input that is left out.", ""
+    return (
+        "Try a kernel of another smoothness, a second term, or an input that the model lacks.",
+        "",
+    )

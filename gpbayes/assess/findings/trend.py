@@ -71,7 +71,8 @@ def _with_trend(trial: Trial, trend: Kernel, span: float) -> Kernel:
     if trial.longest and trial.longest[1] > LONG * span and len(terms) == len(trial.problem.terms):
         stand_in = terms[trial.longest[0]]
         if isinstance(stand_in, Named):
-            stand_in, trend = stand_in.kernel, trend.named(stand_in.name)
+            trend = trend.named(stand_in.name)
+            stand_in = stand_in.kernel
         if isinstance(stand_in, Basic):
             terms[trial.longest[0]] = replace(stand_in, lengthscale=None, amplitude=None)
     return Sum((*terms, trend))

@@ -10,4 +10,4 @@ def test_a_mistyped_value_is_named_by_its_line_and_is_the_only_finding(tmp_path)
     table.to_csv(tmp_path / "typo.csv", index=False)
     findings = found(judged(tmp_path / "typo.csv", "bayes"))
     assert list(findings) == ["outliers"]
-    assert re.search(r"line 42 \(x [\d.]+\) has 4.5 where", findings["outliers"].message)
+    assert re.search(r"line 42 \(x = [\d.]+\) has 4.5 where", findings["outliers"].message)

@@ -40,3 +40,8 @@ def test_among_several_inputs_the_pasted_term_names_its_column():
     table = monthly().assign(price=np.random.default_rng(1).normal(size=60))
     finding = found(judged(table, x=["month", "price"]))["missing_season"]
     assert finding.paste.endswith("""periodic('month', period=12) * rbf('month')\"""")
+
+
+def test_a_multiple_of_a_period_that_the_kernel_has_is_no_new_season():
+    kernel = "matern52() + periodic(period=12, amplitude=0.05)"
+    assert "missing_season" not in found(judged(monthly(96), x="month", kernel=kernel))
