@@ -16,6 +16,9 @@ MOST_STEPS, MOST_HALVINGS = 100, 6
 LONGEST_STEP = 0.5  # In first steps, along any coordinate. A longer one could leap to a high rank.
 SLACK = 0.05  # The log density by which a truncated basis's height may disagree with its slope.
 AT_TOP = NEAR_TOP / 100  # The gain at which an exact solver stops; the curvature may be far off.
+# The gain at which a truncated basis's climb is left to `finish`. A pilot's curvature is far too
+# stiff for what more rows say little about, such as an intercept, and those then crawl.
+ROUGHLY = 0.1
 
 
 class Guided(Climber):
@@ -32,14 +35,17 @@ class Guided(Climber):
         return peaks or Climber(self.surface, self.starts).search(seed)
 
     def climb(self, start: Vector) -> Peak:
-        return self.finish(self._at(start.clip(self.lower, self.upper)))[0]
+        first = self._at(start.clip(self.lower, self.upper))
+        return self._ascend(first, AT_TOP if self.exact else ROUGHLY)[0]
 
     def curvature(self, peak: Peak) -> Matrix:
         return self.guide
 
     def finish(self, peak: Peak) -> tuple[Peak, float]:
+        return self._ascend(peak, AT_TOP if self.exact else NEAR_TOP / 2)
+
+    def _ascend(self, peak: Peak, enough: float) -> tuple[Peak, float]:
         curvature, gain = self.guide.copy(), np.inf
-        enough = AT_TOP if self.exact else NEAR_TOP / 2
         for _ in range(MOST_STEPS if peak.height > -np.inf else 0):
             free, step = ~self._held(peak), np.zeros(len(peak.point))
             step[free] = np.linalg.solve(curvature[np.ix_(free, free)], peak.slope[free])

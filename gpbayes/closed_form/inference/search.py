@@ -7,7 +7,7 @@ import numpy as np
 
 from gpbayes.closed_form.inference.guided import Guided
 from gpbayes.closed_form.inference.importance import ImportanceSampler
-from gpbayes.closed_form.inference.optimiser import HANDFUL, NEAR_TOP, Climber, Peak
+from gpbayes.closed_form.inference.optimiser import DIFFERENCE, HANDFUL, NEAR_TOP, Climber, Peak
 from gpbayes.closed_form.inference.starts import Starts
 from gpbayes.closed_form.inference.surface import Height, Surface
 from gpbayes.closed_form.marginal import Marginal
@@ -34,6 +34,7 @@ class Search:
         self.problem, self._nearby = marginal.problem, marginal
         self.solver_error: Approximation | None = None
         self._curvature: Matrix | None = None  # At the highest mode, after a pilot.
+        self._top = np.empty(0)  # Where it was measured.
         self._modes: dict[int, list[Peak]] = {}
 
     def surface(self, height: Height) -> Surface:
@@ -139,7 +140,7 @@ class Search:
         if self.marginal.solver.exact:
             fresh = self._starts.candidates(HANDFUL, np.random.default_rng(seed))
             peaks = plain.distinct([*peaks, plain.from_best_of(fresh)])
-        self._curvature = plain.curvature(peaks[0])
+        self._top, self._curvature = peaks[0].point, plain.curvature(peaks[0])
         return [Guided(mass, self._starts, self._curvature).finish(peaks[0])[0], *peaks[1:]]
 
     @cached_property
@@ -161,7 +162,11 @@ class Search:
     def _climber(self, height: Height) -> Climber:
         if self._curvature is None:
             return Climber(self.surface(height), self._starts)
-        return Guided(self.surface(height), self._starts, self._curvature)
+        # A parameter with a bounded prior has another coordinate on the surface of mass.
+        surface, around = self.surface(height), self._top + np.array([[-1], [1]]) * DIFFERENCE
+        moved = np.ptp(surface.points(self.surface(Height.MASS).values(around)), axis=0)
+        stretch = 2 * DIFFERENCE / moved.clip(min=DIFFERENCE**2)
+        return Guided(surface, self._starts, self._curvature * np.outer(stretch, stretch))
 
     @cached_property
     def _starts(self) -> Starts:
