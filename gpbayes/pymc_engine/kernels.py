@@ -131,7 +131,7 @@ def distinct_rows(matrix: Matrix) -> tuple[Indices, Indices]:
     return example, index
 
 
-RADIAL = {
+RADIAL: dict[Kind, Any] = {
     Kind.RBF: ExpQuad,
     Kind.MATERN12: Matern12,
     Kind.MATERN32: Matern32,

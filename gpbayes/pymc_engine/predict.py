@@ -80,7 +80,7 @@ def _quantile(weights: Vector, means: Matrix, sds: Matrix, probability: float) -
 
     columns = np.arange(len(lowest), dtype=float)
     found = find_root(excess, (lowest, highest), args=(columns,), tolerances={"fatol": 1e-12})
-    return np.where(found.success, found.x, (lowest + highest) / 2)
+    return np.asarray(np.where(found.success, found.x, (lowest + highest) / 2))
 
 
 def _joined(chunks: list[Matrix], level: float | None) -> Predictive:

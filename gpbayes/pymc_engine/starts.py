@@ -57,7 +57,8 @@ def choices(posterior: Posterior) -> Choices:
 
 
 def _from_data(problem: Problem, name: str, prior: Vector) -> Vector:
-    role, spread = problem.parameter(name).role, np.sqrt(np.mean((problem.y - problem.mean) ** 2))
+    role = problem.parameter(name).role
+    spread = float(np.sqrt(np.mean((problem.y - problem.mean) ** 2)))
     if role is Role.AMPLITUDE:
         return spread * np.array([1.0] if len(problem.terms) == 1 else [1.0, 0.3, 0.05])
     if role is Role.NOISE:
