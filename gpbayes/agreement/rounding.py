@@ -62,8 +62,11 @@ class Rounding:
         return self.relative <= WORST_USEFUL
 
     def log_likelihood(self, value: float) -> float:
-        """The limit for a log likelihood, which grows with the misfit that dominates it."""
-        return (self.relative / self.rows + FLOOR) * (self.rows + abs(value))
+        """The limit for a log likelihood, which grows with the misfit that dominates it.
+
+        A matrix of rounding errors has a norm of about √n times one entry, where K's is n times.
+        """
+        return (self.relative / math.sqrt(self.rows) + FLOOR) * (self.rows + abs(value))
 
     def log_prior(self, value: float) -> float:
         """The limit for a log prior. Its terms may be far larger than their sum."""

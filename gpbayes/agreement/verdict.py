@@ -33,6 +33,7 @@ def conclude(
     if verdict is Status.PASS and unreached:
         verdict = Status.INCONCLUSIVE
     troubles = [check for check in checks if check.status is verdict is not Status.PASS]
+    troubles.sort(key=_usefulness)
     said = list(dict.fromkeys(check.message for check in troubles))[:MOST_REASONS]
     reasons = [*said[:1], *hints, *said[1:], *_approximations(pair, gaps)]
     reasons += [f"{s.name}: {s.draws.note}" for s in pair.sides if s.draws and s.draws.note]
@@ -47,6 +48,12 @@ def conclude(
         rows,
         {side.name: side.fit for side in pair.sides},
     )
+
+
+def _usefulness(check: Check) -> tuple[int, float]:
+    """By level. Exact checks stay in the order that one causes the next; others go worst first."""
+    sampled = check.level in (Level.POSTERIOR, Level.PREDICTION) and check.limit > 0
+    return list(Level).index(check.level), -check.value / check.limit if sampled else 0.0
 
 
 def _headline(verdict: Status, troubles: Sequence[Check], subset: str) -> str:
