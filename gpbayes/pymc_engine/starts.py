@@ -60,9 +60,11 @@ def _from_data(problem: Problem, name: str, prior: Vector) -> Vector:
     role = problem.parameter(name).role
     spread = float(np.sqrt(np.mean((problem.y - problem.mean) ** 2)))
     if role is Role.AMPLITUDE:
-        return spread * np.array([1.0] if len(problem.terms) == 1 else [1.0, 0.3, 0.05])
+        return np.array(
+            [spread] if len(problem.terms) == 1 else [spread, 0.3 * spread, 0.05 * spread]
+        )
     if role is Role.NOISE:
-        return spread * np.array([0.3, 0.1, 0.02])
+        return np.array([0.3 * spread, 0.1 * spread, 0.02 * spread])
     if role is Role.PERIOD:
         return _periods(_column(problem, name), problem.y, prior.min() / 1.5, prior.max() * 1.5)
     if role is Role.LENGTHSCALE:
