@@ -12,12 +12,18 @@ from gpbayes.api.prepare import Prepared, prepare
 from gpbayes.api.results import CheckResult
 from gpbayes.api.runs import closed_form, closed_form_on, finish
 from gpbayes.closed_form import ClosedFormEngine
-from gpbayes.records.comparison import Comparison
-from gpbayes.records.engine import Engine
+from gpbayes.records.comparison import Comparison, Level, Status
+from gpbayes.records.engine import Draws, Engine
+from gpbayes.spec.model import Likelihood
 from gpbayes.spec.study import Data, Study
+from gpbayes.tables.problem import Problem
 from gpbayes.tables.subset import subset
 
 WITNESS_ROWS = 600  # The untuned gradient takes about a second there, and grows as the cube.
+FROM_NUTS = (
+    "Laplace's approximation is not shown to be close enough, so the stored draws and the "
+    "predictions are those of NUTS on the exact model."
+)
 
 
 def check(
@@ -53,24 +59,29 @@ class CrossCheck:
 
 def cross_check(prepared: Prepared, running: Running) -> CrossCheck:
     """Compare the two engines, with no predictions or findings."""
-    from gpbayes.pymc_engine import PymcEngine  # Takes seconds, so bad input is refused first.
+    # These take seconds, so bad input is refused first.
+    from gpbayes.pymc_engine import PymcEngine
+    from gpbayes.pymc_engine.latent import LatentEngine
 
     with threadpool_limits(1):
         running.progress("Optimising")
         engine = closed_form(prepared, running)
-        problem = engine.problem
+        problem, solver = engine.problem, prepared.study.pymc_solver
         running.progress("Setting up PyMC")
-        pymc = PymcEngine(problem, running.cores, prepared.study.pymc_solver, prepared.asked)
+        pymc: PymcEngine | LatentEngine
+        if problem.likelihood is Likelihood.GAUSSIAN:
+            pymc = PymcEngine(problem, running.cores, solver, prepared.asked)
+        else:
+            pymc = LatentEngine(problem, running.cores, solver)
         checked, obstacle = subset(problem, pymc.most_rows), pymc.obstacle
         if checked is not problem:
-            pymc = PymcEngine(checked, running.cores)
-        few = subset(checked, WITNESS_ROWS)
-        untuned = Witness(
-            "untuned gp.Marginal" + ("" if few is checked else f" on {len(few)} rows"),
-            few,
-            closed_form_on(few, engine, running),
-            PymcEngine(few, running.cores).reference(),
-        )
+            pymc = type(pymc)(checked, running.cores)
+        witnesses = []
+        if isinstance(pymc, PymcEngine):  # The latent engine's own identity level is untuned.
+            few = subset(checked, WITNESS_ROWS)
+            label = "untuned gp.Marginal" + ("" if few is checked else f" on {len(few)} rows")
+            untuned = PymcEngine(few, running.cores).reference()
+            witnesses.append(Witness(label, few, _exact(few, engine, running), untuned))
         comparison = compare(
             checked,
             closed_form_on(checked, engine, running),
@@ -78,9 +89,9 @@ def cross_check(prepared: Prepared, running: Running) -> CrossCheck:
             seed=running.seed,
             asked=prepared.asked,
             total_rows=len(problem),
-            witnesses=[untuned],
+            witnesses=witnesses,
             rebuild=ClosedFormEngine,
-            rebuild_other=PymcEngine,
+            rebuild_other=type(pymc),
             progress=running.progress,
         )
     if checked is not problem:
@@ -89,15 +100,39 @@ def cross_check(prepared: Prepared, running: Running) -> CrossCheck:
     return CrossCheck(engine, pymc, comparison)
 
 
+def _exact(part: Problem, engine: ClosedFormEngine, running: Running) -> ClosedFormEngine:
+    """The closed form on some rows, with the run's own solver unless that one truncates."""
+    same = closed_form_on(part, engine, running)
+    return ClosedFormEngine(part, "dense", running.cores) if same.solver == "basis" else same
+
+
 def conclude(prepared: Prepared, running: Running, crossed: CrossCheck) -> CheckResult:
     """Complete the closed form's fit on every row, and gather the run."""
     engine, comparison = crossed.engine, crossed.comparison
-    fits = dict(comparison.fits)
+    fits, predicted_by = dict(comparison.fits), engine.name
     own = fits[engine.name]
     with threadpool_limits(1):
         if comparison.rows_checked == len(engine.problem) and own.map and own.draws:
             fits[engine.name] = replace(own, ml=without_priors(engine, own.map, running.seed))
         else:
             fits[engine.name] = fit_closed_form(engine, running, "bayes")
-        run = finish(prepared, running, engine, fits, comparison=comparison)
+        if exact := _draws_in_place_of_laplace(crossed):
+            predicted_by = crossed.other.name
+            fits[predicted_by] = replace(fits[predicted_by], draws=exact)
+            comparison = replace(comparison, reasons=(FROM_NUTS, *comparison.reasons))
+        run = finish(prepared, running, engine, fits, "bayes", comparison, predicted_by)
     return CheckResult(run, engine, crossed.other)
+
+
+def _draws_in_place_of_laplace(crossed: CrossCheck) -> Draws | None:
+    """NUTS's draws, if they are sound, saw every row, and do not bear the approximation out."""
+    comparison, other = crossed.comparison, crossed.other
+    troubles = [check for check in comparison.checks if check.status is not Status.PASS]
+    if (
+        getattr(other, "solver", None) != "latent"
+        or comparison.rows_checked < len(crossed.engine.problem)
+        or not troubles
+        or any(check.level not in (Level.POSTERIOR, Level.PREDICTION) for check in troubles)
+    ):
+        return None
+    return comparison.fits[other.name].draws or other.fixed_draws  # type: ignore[attr-defined]

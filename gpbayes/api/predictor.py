@@ -12,6 +12,7 @@ from gpbayes.api.options import Running
 from gpbayes.api.predictions import prediction_table
 from gpbayes.api.totals import totals_table
 from gpbayes.closed_form import ClosedFormEngine
+from gpbayes.closed_form.sampled import predicting
 from gpbayes.records.engine import Draws, Query
 from gpbayes.records.storage import read_fit
 from gpbayes.spec.errors import InputError
@@ -77,28 +78,32 @@ class Predictor:
         targets = Targets.read(self.problem, table)
         with threadpool_limits(1):
             if sum_by is None:
-                return prediction_table(self.problem, self.engine, self.draws, targets, level, term)
+                return prediction_table(self.problem, self._from, self.draws, targets, level, term)
             if term is not None:
                 raise InputError("Give either term or sum_by: totals are of the whole function.")
             return totals_table(
-                self.engine, self.draws, _complete(targets, table), table, sum_by, level
+                self._from, self.draws, _complete(targets, table), table, sum_by, level
             )
 
     def covariance(self, data: Data, *, term: str | None = None) -> Matrix:
         """The function's covariance between the rows of a table, on the scale that is fitted."""
-        return self.engine.covariance(self.draws, self._query(data, term))
+        return self._from.covariance(self.draws, self._query(data, term))
 
     def sample(
         self, data: Data, count: int = 100, *, term: str | None = None, seed: int = 0
     ) -> Matrix:
         """Joint posterior draws of the function, (draw, row), on the scale that is fitted."""
-        return self.engine.joint_draws(self.draws, self._query(data, term), count, seed).function
+        return self._from.joint_draws(self.draws, self._query(data, term), count, seed).function
 
     def sample_prior(
         self, data: Data, count: int = 100, *, term: str | None = None, seed: int = 0
     ) -> Matrix:
         """Like `sample`, but before the data: each draw has hyperparameters from their priors."""
         return self.engine.prior_draws(self._query(data, term), count, seed)
+
+    @property
+    def _from(self) -> ClosedFormEngine:
+        return predicting(self.engine, self.draws)
 
     def _query(self, data: Data, term: str | None) -> Query:
         table = self._read(data)

@@ -11,8 +11,10 @@ from gpbayes.api.predictions import prediction_table
 from gpbayes.api.prepare import Prepared
 from gpbayes.assess import assess
 from gpbayes.closed_form import ClosedFormEngine
+from gpbayes.closed_form.sampled import predicting
 from gpbayes.records.comparison import Comparison, EngineFit
 from gpbayes.records.engine import Draws
+from gpbayes.records.latent import LATENT
 from gpbayes.records.run import Method, Provenance, Run, draws_to_predict_over
 from gpbayes.spec.errors import InputError, listed
 from gpbayes.spec.terms import flatten
@@ -53,17 +55,19 @@ def finish(
 ) -> Run:
     """Predict from the fit of `predicted_by`, assess the model, and gather the record."""
     study, problem, level = prepared.study, engine.problem, prepared.study.forecast.level
-    draws = _stored(fits[predicted_by], method, running.seed)
+    draws, own = (_stored(fits[name], method, running.seed) for name in (predicted_by, engine.name))
     running.progress("Predicting")
-    thinned = draws.thin(draws_to_predict_over(len(problem)))
-    predictions = prediction_table(problem, engine, thinned, prepared.targets, level)
+    thinned = draws.thin(draws_to_predict_over(len(problem), LATENT in draws.stats))
+    predictions = prediction_table(
+        problem, predicting(engine, draws), thinned, prepared.targets, level
+    )
     running.progress("Assessing the model")
     assessment = assess(
         study.model,
         prepared.table,
         engine,
         fits["closed_form"],
-        draws,
+        own,
         asked=prepared.asked,
         later=prepared.later,
         level=level,

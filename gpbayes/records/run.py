@@ -8,10 +8,13 @@ import pandas as pd
 from gpbayes.records.assessment import Assessment
 from gpbayes.records.comparison import Comparison, EngineFit
 from gpbayes.records.engine import Draws
+from gpbayes.records.latent import LATENT
 from gpbayes.tables.encoding import Rows
 from gpbayes.tables.problem import Problem
 
 type Method = Literal["bayes", "map", "ml"]
+
+LATENT_DRAWS = 2_000  # The ends of a 95% interval are then good to 0.06 sd.
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,7 @@ class Run:
     @property
     def predicted_over(self) -> int:
         """How many of the draws predictions average over. Each costs a factorisation."""
-        return draws_to_predict_over(len(self.problem))
+        return draws_to_predict_over(len(self.problem), LATENT in self.draws.stats)
 
     @property
     def headline(self) -> str:
@@ -59,6 +62,9 @@ class Run:
         return f"{said} {count} finding{'s' if count > 1 else ''} about the model."
 
 
-def draws_to_predict_over(rows: int) -> int:
-    """A few hundred, and fewer on large tables, whose hyperparameters are better known."""
-    return min(400, max(32, 100_000 // rows))
+def draws_to_predict_over(rows: int, latent: bool = False) -> int:
+    """A few hundred, and fewer on large tables, whose hyperparameters are better known.
+
+    A draw with `latent` values is one function and no distribution, so it takes many more.
+    """
+    return LATENT_DRAWS if latent else min(400, max(32, 100_000 // rows))

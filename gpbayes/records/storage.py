@@ -13,6 +13,7 @@ from pydantic import TypeAdapter
 
 from gpbayes.records.engine import Draws
 from gpbayes.records.folder import FORMAT, finish_replacing
+from gpbayes.records.latent import LATENT, LatentDraws
 from gpbayes.records.run import Run
 from gpbayes.records.summary import summarise
 from gpbayes.spec.errors import InputError
@@ -51,6 +52,8 @@ def to_tree(run: Run) -> xr.DataTree:
             }
         ),
     }
+    if LATENT in run.draws.stats:
+        groups[LATENT] = xr.Dataset({"f": (("chain", "draw", "row"), run.draws.stats[LATENT])})
     if (source := run.fits[run.predicted_by].draws) is not None:
         # Resampling hides how many effective draws there are, so the true figures stand beside it.
         for name, summary in summarise(source, problem.names).items():
@@ -62,6 +65,7 @@ def to_tree(run: Run) -> xr.DataTree:
         if engine != "closed_form" and fit.draws is not None and problem.names:
             groups[f"{engine}_posterior"] = _by_parameter(problem, fit.draws)
             stats = {name: (("chain", "draw"), stat) for name, stat in fit.draws.stats.items()}
+            stats.pop(LATENT, None)
             groups[f"{engine}_sample_stats"] = xr.Dataset(stats)
     for group, arrays in (run.assessment.pointwise if run.assessment else {}).items():
         groups[group] = xr.Dataset(
@@ -121,7 +125,10 @@ def read_fit(path: Path) -> Stored:
     about = json.loads(description)
     problem = _problem(about, tree)
     columns = [tree["posterior"][_variable(name)].to_numpy() for name in problem.names]
-    draws = Draws(np.stack(columns, axis=-1) if columns else np.empty((1, 1, 0)), about["method"])
+    stats = {LATENT: tree[LATENT]["f"].to_numpy()} if LATENT in tree else {}
+    none = np.empty((1, stats[LATENT].shape[1] if stats else 1, 0))
+    kind = LatentDraws if stats else Draws
+    draws = kind(np.stack(columns, axis=-1) if columns else none, about["method"], stats=stats)
     return Stored(problem, draws, about["solver"], about["level"], about["predicted_over"], tree)
 
 
@@ -163,7 +170,7 @@ def _by_parameter(problem: Problem, draws: Draws) -> xr.Dataset:
 def _checksum(description: str, groups: Mapping[str, Any]) -> str:
     """Of everything that a prediction depends on. HDF5 would not notice a changed number."""
     digest = hashlib.sha256(description.encode())
-    for group in ("posterior", "observed_data", "constant_data"):
+    for group in ("posterior", "observed_data", "constant_data", *({LATENT} & {*groups})):
         for _, variable in sorted(groups[group].data_vars.items()):
             digest.update(np.ascontiguousarray(variable, dtype="<f8"))
     return digest.hexdigest()

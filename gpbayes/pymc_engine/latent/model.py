@@ -1,0 +1,50 @@
+"""The model of counts or labels on `pm.gp.Latent`."""
+
+from typing import Any
+
+import pymc as pm
+import pytensor.tensor as pt
+
+from gpbayes.pymc_engine.kernels import covariance
+from gpbayes.pymc_engine.ops import Tensor
+from gpbayes.pymc_engine.priors import Parameters, declare
+from gpbayes.spec.model import Likelihood
+from gpbayes.tables.problem import Problem
+
+
+def latent_model(problem: Problem, process: Any = pm.gp.Latent, **options: Any) -> tuple[Any, Any]:
+    """The `pm.Model` and its GP. `options` go to the GP's `prior`."""
+    with pm.Model() as model:
+        parameters = declare(problem)
+        gp = process(**moments(problem, parameters, on_lags=process is not pm.gp.Latent))
+        f = gp.prior("f", problem.rows.x, jitter=jitter(problem, parameters), **options)
+        family, arguments = outcome(problem, parameters, f)
+        family("y", **arguments, observed=problem.y)
+    return model, gp
+
+
+def moments(
+    problem: Problem, parameters: Parameters, component: str | None = None, on_lags: bool = True
+) -> dict[str, Any]:
+    """The mean and covariance functions of the latent function, or of one component."""
+    terms, width = problem.terms_of(component), problem.rows.x.shape[1]
+    return {
+        "mean_func": pm.gp.mean.Constant(0.0 if component else parameters["intercept"]),
+        "cov_func": covariance(terms, parameters, width, on_lags),
+    }
+
+
+def jitter(problem: Problem, parameters: Parameters) -> Tensor:
+    """What is added to the prior variance of each row."""
+    return problem.jitter * sum(parameters[term.amplitude] ** 2 for term in problem.terms)
+
+
+def outcome(problem: Problem, parameters: Parameters, f: Tensor) -> tuple[Any, dict[str, Tensor]]:
+    """PyMC's distribution of y, and its arguments. The last axis of `f` runs over the rows."""
+    if problem.likelihood is Likelihood.BERNOULLI:
+        return pm.Bernoulli, {"logit_p": f}
+    exposure = problem.rows.exposure
+    mean = pt.exp(f) if exposure is None else exposure * pt.exp(f)
+    if problem.likelihood is Likelihood.POISSON:
+        return pm.Poisson, {"mu": mean}
+    return pm.NegativeBinomial, {"mu": mean, "alpha": parameters["dispersion"]}
