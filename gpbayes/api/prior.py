@@ -93,7 +93,8 @@ def _column(name: str, kernels: list[Basic]) -> object:
     readers = [kernel for kernel in kernels if name in kernel.columns]
     if readers and all(kernel.kind is Kind.GROUP for kernel in readers):
         return [chr(ord("A") + row % LABELS) for row in range(ROWS)]
-    spans, dated = {}, False
+    spans: dict[bool, float] = {}  # By whether a cycle set it.
+    dated = False
     for kernel in readers:
         cyclic = kernel.kind is Kind.PERIODIC
         length = kernel.period if cyclic else kernel.lengthscale

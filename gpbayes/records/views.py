@@ -146,7 +146,7 @@ class Marginal:
     name: str
     x: Vector
     prior: Vector
-    posteriors: tuple[Vector, ...]  # One for each column that has a posterior.
+    posteriors: dict[str, Vector]  # By engine, on the rows that were checked.
 
 
 @dataclass(frozen=True)

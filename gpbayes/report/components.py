@@ -17,7 +17,9 @@ def components_section(run: Run, views: Views) -> Section | None:
     problem, charts, sizes = run.problem, [], []
     plain = replace(problem, response=replace(problem.response, transform=None))
     for part in views.components:
-        chart = curve_chart(plain, part.transect, run.level, y_label=names.latent_name(problem))
+        chart = curve_chart(
+            plain, part.transect, run.level, subject="part", y_label=names.latent_name(problem)
+        )
         shown = f", last {part.cycles} cycles" if part.cycles else ""
         charts.append(replace(chart, title=part.name + shown))
         if part.size is not None:

@@ -14,13 +14,21 @@ from gpbayes.tables.problem import Problem
 
 MATERIAL = (-0.25, 0.25)  # In posterior sds. A difference is drawn against one that would matter.
 LABEL_WIDTH = 0.35  # Of the mark for one label, on either side of its tick.
+_SUBJECTS = {Likelihood.GAUSSIAN: "function", Likelihood.BERNOULLI: "probability"}
 
 
 def curve_chart(
-    problem: Problem, view: Transect, level: float, *, data: str = "data", **rest: object
+    problem: Problem,
+    view: Transect,
+    level: float,
+    *,
+    data: str = "data",
+    subject: str = "",
+    **rest: object,
 ) -> Chart:
     """Each engine's curve and band, with the data."""
     x, spread = _positions(problem, view)
+    subject = subject or _SUBJECTS.get(problem.likelihood, "rate")
     layers: list[Layer] = []
     if view.gaps is not None and len(view.gaps):
         starts, ends = (names.decoded(problem, view.along, edge) for edge in view.gaps.T)
@@ -32,7 +40,7 @@ def curve_chart(
             if band := _observation_band(problem, curve):
                 label = f"{percent(level)} for a new observation"
                 layers.append(Band(x, spread(band[0]), spread(band[1]), label, "reference"))
-            layers.append(Band(x, lower, upper, f"{percent(level)} for the function"))
+            layers.append(Band(x, lower, upper, f"{percent(level)} for the {subject}"))
             layers.append(Line(x, centre, name))
         else:
             layers.append(Line(x, centre, name, tone, dashed=True))

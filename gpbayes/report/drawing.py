@@ -123,7 +123,7 @@ def _chart(axes: Axes, chart: Chart, width: float) -> dict[str, Artist]:
         bar = axes.inset_axes((1 + 0.1 / width, 0, 0.15 / width, 1))
         axes.figure.colorbar(
             matplotlib.colorizer.ColorizingArtist(scale), cax=bar, label=one_line(scale_label, up)
-        ).outline.set_visible(False)  # type: ignore[operator]
+        ).outline.set_visible(False)
         _ticks(bar.yaxis, False, [], 5, 0)
     if chart.y_covers:
         axes.update_datalim([(0, y) for y in chart.y_covers], updatex=False)
@@ -137,10 +137,10 @@ def _chart(axes: Axes, chart: Chart, width: float) -> dict[str, Artist]:
     axes.set_xlabel(one_line(chart.x_label, across))
     axes.set_ylabel(_y_label(chart, height))
     x_count = int(1.7 + 0.85 * width)
-    x_length = across // max(1, min(len(chart.x_names), 2 * x_count)) - 1
-    x_names = [one_line(name, max(x_length, 5)) for name in chart.x_names]
+    x_length = min(max(map(len, chart.x_names), default=1), _name_length(width))
+    x_names = [one_line(name, x_length) for name in chart.x_names]
     y_names = [one_line(name, _name_length(width)) for name in chart.y_names]
-    _ticks(axes.xaxis, _dated(chart, "x", "edges"), x_names, x_count, 2 * x_count)
+    _ticks(axes.xaxis, _dated(chart, "x", "edges"), x_names, x_count, across // (x_length + 3))
     _ticks(axes.yaxis, _dated(chart, "y"), y_names, int(1.5 + 1.3 * height), int(5 * height))
     return keys
 

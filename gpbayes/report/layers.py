@@ -38,7 +38,8 @@ def is_dates(values: Any) -> bool:
 
 def positions(values: Any) -> Vector:
     """Coordinates as numbers; dates are days, as matplotlib counts them."""
-    return np.asarray(date2num(values) if is_dates(values) else values, dtype=float)  # type: ignore[no-untyped-call]
+    numbers: Any = date2num(values) if is_dates(values) else values  # type: ignore[no-untyped-call]
+    return np.asarray(numbers, dtype=float)
 
 
 def colour_scale(chart: Chart) -> tuple[Colorizer, str] | None:
@@ -60,10 +61,11 @@ def add(axes: Axes, layer: Layer, chart: Chart, scale: Colorizer | None) -> Arti
     """Draw one layer, and return what stands for it in a legend."""
     match layer:
         case Line():
-            kept = turning_points(layer.y)
+            x, y = positions(layer.x), positions(layer.y)
+            kept = turning_points(y)
             return axes.plot(
-                positions(layer.x[kept]),
-                layer.y[kept],
+                x[kept],
+                y[kept],
                 color=COLOURS[layer.tone],
                 linewidth=0.9 if layer.thin or len(kept) > MOST_VECTOR_MARKS else 1.6,
                 linestyle=(0, (3.5, 2.5)) if layer.dashed else "-",

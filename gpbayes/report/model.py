@@ -91,7 +91,7 @@ def _function(problem: Problem) -> list[Equation]:
         lines += [(name, f"~ GP(0, {covariance(name)})", "") for name in problem.components]
     if problem.jitter:
         lines.append(
-            ("jitter", f"= {number(problem.jitter)} × Σ amplitude²", "for numerical stability")
+            ("jitter", f"= {number(problem.jitter)} × Σ amplitude²", "a variance added at each row")
         )
     return lines
 
@@ -140,4 +140,5 @@ def _priors(problem: Problem, views: Views, level: float) -> Grid:
     if any(parameter.default for parameter in problem.parameters):
         caption += ". Default priors are scaled to the data"
     header = ("Parameter", "Prior", f"{percent(level)} of the prior", "Source")
-    return Grid(header, tuple(rows), f"{caption}.")
+    kept = len(header) if problem.free else 2
+    return Grid(header[:kept], tuple(row[:kept] for row in rows), f"{caption}.")

@@ -8,7 +8,8 @@ from gpbayes.report.checks import MOODS, check_sections
 from gpbayes.report.components import components_section
 from gpbayes.report.fit import fit_section
 from gpbayes.report.model import model_section
-from gpbayes.report.parameters import parameters_section, sampling_section
+from gpbayes.report.parameters import parameters_section
+from gpbayes.report.sampling import sampling_section
 from gpbayes.report.words import counted
 
 _METHODS = {

@@ -19,7 +19,7 @@ def panels_figure(problem: Problem, scene: Scene, level: float) -> Figure:
         )
         for view in scene.panels
     )
-    caption = "Each series on its own vertical scale, from the highest mean to the lowest."
+    caption = "Each series on its own vertical scale, from the highest observed mean to the lowest."
     if scene.sites and scene.sites.count > len(charts):
         caption += (
             f" These {len(charts)} are evenly spread among all {scene.sites.count:,}, which are "

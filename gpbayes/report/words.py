@@ -17,6 +17,11 @@ def number(value: float | None, digits: int = 4) -> str:
     return text.replace("-", "−").replace("inf", "∞")
 
 
+def log_density(value: float) -> str:
+    """A log likelihood, whose differences matter however large it is."""
+    return f"{value:,.2f}".replace("-", "−") if math.isfinite(value) else number(value)
+
+
 def to_error(value: float, error: float) -> str:
     """A number, as far as the second digit of its uncertainty."""
     if not (0 < error < math.inf and 1e-4 < max(abs(value), error) < 1e9):

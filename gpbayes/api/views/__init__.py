@@ -13,11 +13,14 @@ from gpbayes.api.views.scene import at_rows, scene
 from gpbayes.closed_form import ClosedFormEngine
 from gpbayes.records.comparison import Restrictions
 from gpbayes.records.engine import Draws, Engine
+from gpbayes.records.latent import LATENT
 from gpbayes.records.run import Run
 from gpbayes.records.views import Aside, Views
+from gpbayes.spec.model import Likelihood
 
 # Each draw costs a factorisation, and a curve's Monte Carlo error is soon thinner than its line.
 FEWEST_DRAWS, MOST_DRAWS = 6, 64
+LATENT_DRAWS = 1_000
 BUDGET = 0.06  # In the nominal seconds of a likelihood; a prediction takes several times as long.
 
 
@@ -44,10 +47,10 @@ def look(run: Run, closed_form: ClosedFormEngine, others: Mapping[str, Engine]) 
     for name, engine in others.items():
         if pair := _pair(run, closed_form, name, engine):
             limits = _restrictions(engine)
-            one_point = len(pair[name][1].flat) == 1 and not limits.averaged and bool(problem.free)
+            one_point = len(pair[name][1].flat) == 1 and not limits.averaged
             if limits.rows is not None:
                 asides.append(Aside(at_rows(run, limits.rows, pair), one_point))
-            elif one_point or pair["closed_form"][0] is not closed_form:
+            elif (one_point and problem.free) or pair["closed_form"][0] is not closed_form:
                 rows_checked = getattr(engine, "problem", problem)
                 asides.append(Aside(scene(run, rows_checked, pair, named, aside=True), one_point))
             else:
@@ -89,10 +92,14 @@ def _pair(run: Run, closed_form: ClosedFormEngine, name: str, engine: Engine) ->
     ours = fits["closed_form"].draws or run.draws
     theirs = ours if limits.averaged else fits[name].draws
     if theirs is None or limits.values is not None:
+        if run.problem.likelihood is not Likelihood.GAUSSIAN:  # It needs latent values to predict.
+            return None
         mode = fits[name].map or run.fits["closed_form"].map
         assert mode is not None
         ours = theirs = Draws.point(mode.values if limits.values is None else limits.values)
+    # A draw that holds the latent function is one function, and cheap: a band takes many.
+    few = theirs.thin(LATENT_DRAWS) if LATENT in theirs.stats else representative(theirs, count)
     return {
         "closed_form": (closed_form, representative(ours, count)),
-        name: (engine, representative(theirs, count)),
+        name: (engine, few),
     }

@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 
 from gpbayes.records.views import Marks, Transect
-from gpbayes.spec.kernels import Kind
 from gpbayes.tables.arrays import Indices, Mask, Matrix, Vector
 from gpbayes.tables.inputs import LabelInput
 from gpbayes.tables.problem import Problem, Term
@@ -54,7 +53,9 @@ def evenly(total: int, count: int) -> Indices:
 
 def commonest(codes: Vector, count: int) -> Vector:
     """The most frequent of some label codes, in their own order."""
-    return np.sort(np.argsort(-np.bincount(codes.astype(np.intp)), kind="stable")[:count]) * 1.0
+    return np.sort(np.argsort(-np.bincount(codes.astype(np.intp)), kind="stable")[:count]).astype(
+        float
+    )
 
 
 def typical(problem: Problem) -> Vector:
@@ -114,8 +115,3 @@ def gaps(seen: Vector, times: Vector) -> Matrix:
     before = np.flatnonzero(np.diff(edges) > GAP * step)
     ends = np.column_stack([edges[before] + step / 2, edges[before + 1] - step / 2])
     return ends.clip(times[0], times[-1])
-
-
-def is_cyclic(term: Term) -> bool:
-    """Whether a term repeats along some input."""
-    return any(factor.kind is Kind.PERIODIC for factor in term.factors)

@@ -35,7 +35,7 @@ def columns(run: Run) -> tuple[Column, ...]:
 
 def marginals(problem: Problem, columns: Sequence[Column]) -> tuple[Marginal, ...]:
     """Prior and posterior densities of the free parameters."""
-    sampled = [column for column in columns if column.posterior]
+    sampled = [c for c in columns if c.posterior and c.subset == columns[-1].subset]
     free = problem.free[:MOST_MARGINALS] if sampled else ()
     return tuple(_marginal(parameter, i, sampled) for i, parameter in enumerate(free))
 
@@ -51,11 +51,11 @@ def _marginal(parameter: Parameter, position: int, columns: Sequence[Column]) ->
     end = max(min(upper + width, prior_upper), upper + width / 3)
     edges = np.linspace(start, end, DENSITY_POINTS + 1)
     x = natural((edges[1:] + edges[:-1]) / 2)
-    posteriors = tuple(
-        _density(scaled(draws.flat[:, position]), draws.weights, summary.ess, edges)
+    posteriors = {
+        column.engine: _density(scaled(draws.flat[:, position]), draws.weights, summary.ess, edges)
         for column, summary in zip(columns, summaries, strict=True)
         if (draws := column.fit.draws)
-    )
+    }
     prior = prior_density(parameter, x) * (x if parameter.positive else 1)
     return Marginal(parameter.name, x, prior, posteriors)
 

@@ -93,11 +93,10 @@ def _extent(problem: Problem, columns: tuple[int, ...]) -> float:
 def _functions(
     problem: Problem, along: int, settings: Sequence[Named], rng: np.random.Generator
 ) -> tuple[Vector, Matrix]:
-    """A function under each setting. A cycle shortens the range to what the steps resolve."""
+    """A function under each setting, over as much of the range as the steps resolve."""
     x = grids.across(problem, along, np.inf)
     if along in problem.encoding.continuous:
-        cyclic = [term for term in problem.terms if grids.is_cyclic(term)]
-        step = np.median([grids.finest_step(cyclic, named, along) for named in settings]) / 2
+        step = np.median([grids.finest_step(problem.terms, named, along) for named in settings]) / 2
         x = np.linspace(x[0], min(x[-1], x[0] + FUNCTION_STEPS * step), FUNCTION_STEPS)
     matrix = joint_matrix(
         problem.terms, grids.transect(problem, grids.typical(problem), along, x).rows.x

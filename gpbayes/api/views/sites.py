@@ -14,7 +14,7 @@ from gpbayes.tables.panel import Panel
 from gpbayes.tables.problem import Problem
 
 FEWEST_TIMES = 5  # For the average site; with fewer, the table is a scatter and no set of series.
-MOST_PANELS = 12
+MOST_PANELS = 24  # Beyond it, half as many stand for all the sites.
 FILLING_DRAWS = 4  # A colour cannot show more precision than that.
 MOST_HEAT_SITES = 250  # One for each row of pixels.
 
@@ -40,8 +40,9 @@ def panels(panel: Panel, values: Vector) -> tuple[Transect, ...]:
     level = np.bincount(panel.site, grids.observed(problem)) / np.bincount(panel.site)
     # Where sites keep their own times, nearly every site would seem to skip nearly every time.
     shared = len(problem) > len(times) * len(level) / 2
+    count = MOST_PANELS if len(level) <= MOST_PANELS else MOST_PANELS // 2
     views = []
-    for site in np.argsort(-level, kind="stable")[grids.evenly(len(level), MOST_PANELS)]:
+    for site in np.argsort(-level, kind="stable")[grids.evenly(len(level), count)]:
         own = panel.site == site
         view = grids.transect(problem, problem.rows.x[first[site]], panel.time, values)
         gaps = grids.gaps(problem.rows.x[own, panel.time], times) if shared else None

@@ -47,7 +47,7 @@ def test_the_priors_move_the_motorcycle_curve_by_a_third_of_a_g(mcycle):
 def test_densities_are_those_of_the_log_of_a_scale(mcycle):
     views = viewed(mcycle)
     marginal, gamma = views.marginals[0], stats.gamma(2, scale=5)
-    x, (posterior,) = marginal.x, marginal.posteriors
+    x, posterior = marginal.x, marginal.posteriors["closed_form"]
     assert marginal.prior == pytest.approx(gamma.pdf(x) * x)
     assert views.prior_ranges["lengthscale"] == pytest.approx(gamma.interval(0.95))
     assert np.trapezoid(posterior, np.log(x)) == pytest.approx(1, abs=0.01)

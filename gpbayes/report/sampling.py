@@ -1,0 +1,72 @@
+"""How well the hyperparameters were sampled."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gpbayes.records.engine import Draws
+from gpbayes.records.exhibits import Chart, Exhibit, Figure, Grid, Line, Rule, Section
+from gpbayes.records.run import Run
+from gpbayes.records.summary import independent
+from gpbayes.records.views import Ranks, Views
+from gpbayes.report import names
+from gpbayes.report.words import counted, log_density, number
+
+
+def sampling_section(run: Run, views: Views) -> Section | None:
+    """Each sampler's diagnostics, if there was any sampling."""
+    exhibits: list[Exhibit] = []
+    table = {"Parameter": list(run.problem.names)}
+    caption = "ESS is the number of independent draws that would be as precise."
+    for column in views.columns:
+        if not (column.posterior and (draws := column.fit.draws)):
+            continue
+        name = names.engine_name(column.engine) + (" (rows checked)" if column.subset else "")
+        exhibits.append(f"{names.opening(name)}: {_sampler(draws)}. {draws.note}".strip())
+        of, summaries = f", {name}" * (len(views.columns) > 1), column.posterior.values()
+        if not independent(draws):
+            table[f"R-hat{of}"] = [number(summary.r_hat) for summary in summaries]
+        table[f"ESS{of}"] = [number(summary.ess, 1) for summary in summaries]
+        table[f"Tail ESS{of}"] = [number(summary.ess_tail, 1) for summary in summaries]
+    if not exhibits:
+        return None
+    if any(heading.startswith("R-hat") for heading in table):
+        caption += " For chains, R-hat and the bulk and tail ESS are ArviZ's."
+    exhibits.append(Grid(tuple(table), tuple(zip(*table.values(), strict=True)), caption))
+    if views.ranks:
+        exhibits.append(_rank_plots(views.ranks))
+    return Section("Sampling", tuple(exhibits))
+
+
+def _sampler(draws: Draws) -> str:
+    chains, length, _ = draws.values.shape
+    if independent(draws):
+        parts = ["importance sampling", counted(chains * length, "weighted draw")]
+    else:
+        parts = ["NUTS"] if draws.method == "nuts" else []
+        parts.append(f"{counted(chains, 'chain')} of {counted(length, 'draw')}")
+    if "diverging" in draws.stats:
+        parts.append(counted(int(np.count_nonzero(draws.stats["diverging"])), "divergence"))
+    if draws.k_hat is not None:
+        parts.append(f"Pareto k-hat {number(draws.k_hat, 2)} (reliable up to 0.7)")
+    if draws.log_evidence is not None:
+        error = f" ± {number(draws.log_evidence_error, 1)}" if draws.log_evidence_error else ""
+        parts.append(f"log evidence {log_density(draws.log_evidence)}{error}")
+    return ", ".join(parts)
+
+
+def _rank_plots(parameters: Sequence[Ranks]) -> Figure:
+    charts = []
+    for ranks in parameters:
+        tones = names.TONES * len(ranks.departures)
+        chains = (
+            Line(ranks.quantiles, chain, f"chain {i + 1}", tones[i], thin=True)
+            for i, chain in enumerate(ranks.departures)
+        )
+        labels = "rank among all chains", "excess share below", ranks.name
+        charts.append(Chart((Rule(y=0), *chains), *labels, y_covers=(-0.1, 0.1)))
+    caption = (
+        "Rank plots of the parameters with the highest R-hat: the share of each chain's draws "
+        "below a rank, less that of all chains. Chains that mix stay near zero."
+    )
+    return Figure(tuple(charts), caption, columns=3)
