@@ -37,7 +37,7 @@ READING = {
     "sites": _option(Path, "TABLE", "A row for each site, with its coordinates."),
     "missing": _option(list[str], "CODE", "Read a code such as -99.99 as missing (repeatable)."),
     "decimal": _option(str, "MARK", 'The decimal mark, "." or ",".'),
-    "date_order": _option(str, "dmy|mdy", "Whether 01/02/2024 has its day or its month first."),
+    "date_order": _option(str, "dmy|mdy|ymd", "The order of day, month and year in 01/02/24."),
     "delimiter": _option(str, "MARK", 'What parts the cells: a character, "tab" or "space".'),
     "encoding": _option(str, "NAME", "The file's text encoding."),
     "sheet": _option(str, "NAME", "The workbook's sheet."),

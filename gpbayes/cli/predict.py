@@ -58,7 +58,7 @@ def _refuse_to_replace(out: Path, table: Path) -> None:
 
     if not out.exists():
         return
-    if out.name in result_files(out.parent):
+    if out.resolve().name in result_files(out.resolve().parent):
         raise InputError(f"{out} is part of a saved result. Choose another --out.")
     if out.is_file() and not (table.exists() and out.samefile(table)):
         with out.open("rb") as file:

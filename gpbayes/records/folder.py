@@ -45,8 +45,9 @@ def write_folder(folder: Path, result: Mapping[str, Any], files: Mapping[str, Co
 
 
 def write_file(path: Path, content: Content) -> None:
-    """Replace one file in a single step."""
+    """Replace one file in a single step. A link stays a link, and its target is written."""
     with _explained(path):
+        path = path.resolve()
         path.parent.mkdir(parents=True, exist_ok=True)
         with _staging(path.parent) as staged:
             _write(staged / path.name, content)

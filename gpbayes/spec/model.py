@@ -89,10 +89,17 @@ class Model:
         transform: str | None = None,
         time_unit: str | None = None,
     ) -> None:
+        names = (x,) if isinstance(x, str) or not isinstance(x, Iterable) else tuple(x)
+        others = [name for name in (y, y_error, exposure) if name is not None]
+        if not all(isinstance(name, str) for name in (*names, *others)):
+            raise InputError(
+                "A model takes the names of columns, as text. Their values go in the table: "
+                "fit(Model(x='t', y='v'), {'t': times, 'v': values})."
+            )
         if not y:
             raise InputError("Name the column to model with --y, or y in a model file.")
         vars(self).update(
-            x=(x,) if isinstance(x, str) else tuple(x),
+            x=names,
             y=y,
             kernel=matern52() if kernel is None else _kernel(kernel),
             noise=0.0 if noise is None and y_error else _noise(noise),

@@ -40,7 +40,7 @@ class _Data(_Section):
     delimiter: str | None = None
     decimal: Literal[".", ","] | None = None
     sheet: Annotated[str, BeforeValidator(str)] | None = None
-    date_order: Literal["dmy", "mdy"] | None = None
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
     missing: Codes = []
     header_row: int | None = None
 
@@ -94,6 +94,9 @@ def read_study(source: Path, options: Mapping[str, Any] | None = None) -> Study:
     keys = {key: value for name in _SECTIONS for key, value in getattr(document, name)}
     keys |= {key: _beside(source, keys[key]) for key in _TABLES if keys[key]} | given
     if not is_model_file(source):
+        if not keys["y"] and not source.exists():  # More likely a mistyped model file or folder.
+            beside = [path.name for path in source.parent.glob("*")]
+            raise InputError(f"There is no {source}.{did_you_mean(source.name, beside)}")
         study = _study(keys | {"file": source}, f"{source.stem}_{keys['y'] or 'events'}", "")
     elif keys["file"]:
         study = _study(keys, source.stem, document.title)
@@ -137,7 +140,8 @@ def _study(keys: dict[str, Any], name: str, title: str) -> Study:
 def _beside(model_file: Path, path: str) -> Path:
     if "\0" in path:
         raise InputError(f"{model_file.name} names a file with a null character in its path.")
-    return model_file.parent / path.replace("\\", "/")  # A file typed on Windows runs anywhere.
+    portable = path.replace("\\", "/")  # A file typed on Windows runs anywhere.
+    return model_file.parent / (Path(portable).expanduser() if portable[:2] == "~/" else portable)
 
 
 def _read(path: Path) -> dict[str, Any]:

@@ -30,7 +30,8 @@ class ReadOptions:
     sheet
         The name of a workbook's sheet, or its position from 1.
     date_order
-        Whether 01/02/2024 has its day first (``"dmy"``) or its month (``"mdy"``).
+        Whether 01/02/2024 has its day first (``"dmy"``) or its month (``"mdy"``), or
+        24-02-01 its year (``"ymd"``).
     missing
         Codes such as ``"-99.99"`` that stand for a missing value, beside the usual spellings.
     header_row
@@ -41,7 +42,7 @@ class ReadOptions:
     delimiter: str | None = None
     decimal: Literal[".", ","] | None = None
     sheet: str | None = None
-    date_order: Literal["dmy", "mdy"] | None = None
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
     missing: tuple[str, ...] = ()
     header_row: int | None = None
 
@@ -55,8 +56,8 @@ class ReadOptions:
             object.__setattr__(self, "delimiter", delimiter)
         if self.decimal not in (None, ".", ","):
             raise InputError(f'{option("decimal")} is "." or ",", not "{self.decimal}".')
-        if self.date_order not in (None, "dmy", "mdy"):
-            raise InputError(f'{option("date_order")} is "dmy" or "mdy", not "{self.date_order}".')
+        if self.date_order not in (None, "dmy", "mdy", "ymd"):
+            raise InputError(f'{option("date_order")} is dmy, mdy or ymd, not "{self.date_order}".')
         if self.header_row is not None and self.header_row < 1:
             raise InputError(f"{option('header_row')} counts from 1; it is {self.header_row}.")
         if self.encoding is not None:

@@ -17,7 +17,6 @@ from gpbayes.tables.bind import columns_of
 from gpbayes.tables.reading import Table, read_table
 
 MOST_GROUPS = 10_000  # More means a column of measurements, not of labels.
-LONGEST_NAME = 60  # Characters, so that even at four bytes each a name fits any file system.
 # The suite's own files, and the names that Windows keeps for devices.
 RESERVED = re.compile(
     r"previous|result\.json|index\.html|junit\.xml|(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.I
@@ -29,7 +28,7 @@ class Member:
     """One check to run. Its tables are in memory, so a worker needs no files."""
 
     label: str  # For people: the model's name, the group's label, or both.
-    study: Study | InputError  # Or why there is none.
+    study: Study | Exception  # Or why there is none.
     name: str = ""  # Of its folder.
 
 
@@ -50,7 +49,10 @@ def plan(
     sources = dict(_sources(paths))
     members: list[Member] = []
     notes: list[str] = []
+    uses = Counter(sources.values())
     for path, label in sources.items():
+        if uses[label] > 1:  # The same name in two folders.
+            label = path.with_suffix("").as_posix()
         try:
             study = _in_memory(load(path), by)
             label = label if is_model_file(path) else study.name
@@ -58,7 +60,7 @@ def plan(
                 members.append(Member(label, study))
                 continue
             groups, unlabelled = _groups(study, by)
-        except InputError as error:
+        except Exception as error:  # Whatever is wrong with one model, the others run.
             if len(sources) == 1:
                 raise
             members.append(Member(label, error))
@@ -73,7 +75,7 @@ def plan(
 
 def folder_names(labels: Sequence[str]) -> list[str]:
     """Name a folder for each label, so that no two meet even where letter case is ignored."""
-    names = [folder_name(label[:LONGEST_NAME]) for label in labels]
+    names = [folder_name(label) for label in labels]
     uses = Counter(name.casefold() for name in names)
     seen: Counter[str] = Counter()
     for i, (name, label) in enumerate(zip(names, labels, strict=True)):

@@ -107,7 +107,7 @@ def _outcomes(members: Sequence[Member], pool: Executor, settings: Settings) -> 
     running = Running(settings.seed, jobs=1, command=settings.command)
     calls: dict[Future[_Done], tuple[Member, str]] = {}
     for member in members:
-        if isinstance(member.study, InputError):
+        if isinstance(member.study, Exception):
             yield _failed(member, member.study)
             continue
         inputs = resume.fingerprint(member.study, settings.seed)

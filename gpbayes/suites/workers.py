@@ -1,7 +1,6 @@
 """One `Executor` for this machine's cores and for a Dask cluster."""
 
 import logging
-import os
 import pickle
 import uuid
 from collections.abc import Callable, Iterator
@@ -9,6 +8,7 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
 
+from gpbayes.api.options import Running
 from gpbayes.spec.errors import InputError
 from gpbayes.suites.isolation import dismiss, run_isolated
 
@@ -58,8 +58,7 @@ def executor(
 
 @contextmanager
 def _local(jobs: int | None, owner: str) -> Iterator[Executor]:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    with ThreadPoolExecutor(jobs or cores) as threads:
+    with ThreadPoolExecutor(Running(jobs=jobs).cores) as threads:
         try:
             yield threads
         finally:

@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gpbayes.spec.durations import SECONDS
+from gpbayes.spec.errors import InputError
 from gpbayes.tables.arrays import Times, Vector
 from gpbayes.tables.reading import Table
 
@@ -59,12 +60,12 @@ class TimeInput:
     """A column of dates or timestamps, as time since `origin` in `unit`.
 
     Dates on one day of each month, or on month ends, count whole calendar months, so that a monthly
-    series is evenly spaced. All other dates count elapsed time.
+    series is evenly spaced. They follow their zone's clock. All other dates count elapsed time.
     """
 
     name: str
     unit: str
-    origin: str  # ISO 8601; in UTC if the column has a `zone`.
+    origin: str  # ISO 8601. With a `zone` it is in UTC, unless the dates count months.
     day_of_month: int | None = None
     zone: str | None = None
     kind: Literal["time"] = "time"
@@ -73,11 +74,16 @@ class TimeInput:
     def learn(cls, table: Table, name: str, unit: str | None) -> Self:
         times = np.unique(table.times(name).astype("datetime64[us]"))
         times = times[~np.isnat(times)]
+        if not len(times):
+            raise InputError(f'{table.name} has no row with a date in "{name}" and a value to fit.')
         span = (times[-1] - times[0]) / np.timedelta64(1, "s")
         usual = ("year", "day", "hour", "minute", "second")
         fitting = next((u for u in usual if span >= UNITS_IN_SPAN * SECONDS[u]), "second")
-        day = _day_of_month(times)
-        return cls(name, unit or ("year" if day else fitting), str(times[0]), day, table.zone(name))
+        zone = table.zone(name)
+        local = _on_clock(times, zone)
+        if day := _day_of_month(local):
+            return cls(name, unit or "year", str(local[0]), day, zone)
+        return cls(name, unit or fitting, str(times[0]), None, zone)
 
     def encode(self, table: Table) -> Vector:
         return self.elapsed(table.times(self.name))
@@ -87,6 +93,7 @@ class TimeInput:
         times = times.astype("datetime64[us]")
         if self.day_of_month is None:
             return np.asarray((times - self._origin) / _MICROSECOND / (1e6 * SECONDS[self.unit]))
+        times = _on_clock(times, self.zone)
         month = times.astype("datetime64[M]")
         month = month - (times < self._anchor(month)).astype("timedelta64[M]")
         start, end = self._anchor(month), self._anchor(month + np.timedelta64(1, "M"))
@@ -94,16 +101,17 @@ class TimeInput:
         return np.asarray((whole + (times - start) / (end - start)) / self._months_in_unit)
 
     def decode(self, x: Vector) -> Times:
-        """The dates that `elapsed` would turn into `x`, to the millisecond."""
+        """The dates that `elapsed` would turn into `x`, to the millisecond in longer units."""
         if self.day_of_month is None:
-            milliseconds = np.round(x * SECONDS[self.unit] * 1e3)
-            return np.asarray(self._origin + milliseconds.astype("timedelta64[ms]"))
+            digits = 0 if SECONDS[self.unit] <= 1 else -3
+            microseconds = np.round(x * SECONDS[self.unit] * 1e6, digits)
+            return np.asarray(self._origin + microseconds.astype("timedelta64[us]"))
         months = np.round(x * self._months_in_unit, 9)
         whole = np.floor(months)
         month = self._origin.astype("datetime64[M]") + whole.astype("timedelta64[M]")
         start, end = self._anchor(month), self._anchor(month + np.timedelta64(1, "M"))
         milliseconds = np.round((months - whole) * ((end - start) / np.timedelta64(1, "ms")))
-        return np.asarray(start + milliseconds.astype("timedelta64[ms]"))
+        return in_utc(start + milliseconds.astype("timedelta64[ms]"), self.zone)
 
     @property
     def _origin(self) -> np.datetime64:
@@ -120,6 +128,21 @@ class TimeInput:
 
 
 type Input = NumberInput | LabelInput | TimeInput
+
+
+def in_utc(clock: Times, zone: str | None) -> Times:
+    """The moments at which a zone's clock shows these times, in summer time if it does twice."""
+    if zone is None:
+        return np.asarray(clock)
+    flat = pd.DatetimeIndex(np.ravel(clock))
+    zoned = flat.tz_localize(zone, ambiguous=np.ones(len(flat), bool), nonexistent="shift_forward")
+    return np.asarray(zoned.tz_convert(None)).reshape(np.shape(clock))
+
+
+def _on_clock(times: Times, zone: str | None) -> Times:
+    if zone is None:
+        return times
+    return np.asarray(pd.DatetimeIndex(times, tz="UTC").tz_convert(zone).tz_localize(None))
 
 
 def _day_in(month: Times, day: int) -> Times:

@@ -49,6 +49,8 @@ def test_a_year_alone_is_its_first_of_january():
         ([0, 1, 2], {"until": "soon"}, "must be a plain number"),
         ([0, 1, 2], {"horizon": "2 years"}, "holds plain numbers"),
         (pd.date_range("2024", periods=3), {"horizon": 2}, "needs a unit"),
+        (pd.date_range("2024", periods=3), {"horizon": "1000000 years"}, "year 9999"),
+        (pd.to_datetime([None, None]), {}, "no row with a date"),
         ([0, 1, 2], {"untill": 5}, 'Did you mean "until"'),
     ],
 )
@@ -84,3 +86,23 @@ def test_events_are_counted_in_bins_whose_exposure_adds_up_to_the_span():
     problem = prepared(model, {"t": [0, 0.5, 1, 3, 6.3]}, bin_width=2).problem
     assert problem.y.tolist() == [3, 1, 1]
     assert problem.rows.exposure.sum() * 2 == pytest.approx(6.3)
+
+
+def test_a_forecast_of_days_stays_on_days():
+    days = pd.date_range("2023-01-01", periods=3 + 365)
+    assert series(days[:3], horizon="1 year") == days[3:].tolist()
+
+
+@pytest.mark.parametrize(
+    ("frequency", "zone", "option"),
+    [
+        ("MS", "Europe/Oslo", {"horizon": "7 months"}),
+        ("MS", "Europe/Oslo", {"until": "2024-12-01"}),
+        ("D", "Asia/Kolkata", {"until": "2024-03-10"}),
+        ("D", "dateutil/Asia/Kolkata", {"until": "2024-03-10T00:00+05:30"}),
+        ("100us", None, {"horizon": "0.7 milliseconds"}),
+    ],
+)
+def test_a_forecast_keeps_to_the_columns_clock(frequency, zone, option):
+    times = pd.date_range("2024-03-01", periods=10, freq=frequency, tz=zone)
+    assert series(times[:3], **option) == times[3:].tolist()

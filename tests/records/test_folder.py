@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from gpbayes import InputError
-from gpbayes.records.folder import read_result, refuse_foreign, write_folder
+from gpbayes.records.folder import read_result, refuse_foreign, write_file, write_folder
 
 
 def save(folder, text):
@@ -85,3 +85,10 @@ def test_the_result_is_strict_json(tmp_path):
     write_folder(tmp_path, {"limit": float("inf"), "value": [float("nan")]}, {})
     result = json.loads((tmp_path / "result.json").read_text(), parse_constant=pytest.fail)
     assert (result["format"], result["limit"], result["value"]) == (1, None, [None])
+
+
+def test_a_link_is_written_through_and_not_replaced(tmp_path):
+    (tmp_path / "link").symlink_to(tmp_path / "target")
+    write_file(tmp_path / "link", "text")
+    assert (tmp_path / "link").is_symlink()
+    assert (tmp_path / "target").read_text() == "text"

@@ -95,3 +95,19 @@ def test_any_file_gives_a_study_or_a_message(tmp_path_factory, content):
     path.write_bytes(content)
     with contextlib.suppress(gb.InputError):
         assert read_study(path).model.y == "v"
+
+
+def test_a_mistyped_path_is_not_taken_for_a_table_without_a_y(tmp_path):
+    (tmp_path / "model.toml").write_text(DATA)
+    with pytest.raises(gb.InputError, match=r'There is no .*Did you mean "model\.toml"'):
+        read_study(tmp_path / "model")
+
+
+def test_a_table_may_be_named_from_the_home_folder(tmp_path):
+    assert read(tmp_path, DATA.replace("table", "~/table")).data == Path.home() / "table.csv"
+
+
+@pytest.mark.parametrize(("x", "y"), [([0.5, 1.5], [1, 2]), (0, 1), ("t", [1, 2])])
+def test_values_in_place_of_column_names_are_refused(x, y):
+    with pytest.raises(gb.InputError, match="names of columns"):
+        gb.Model(x, y)

@@ -11,7 +11,7 @@ from gpbayes.spec.reading import ReadOptions
         ("encoding", "hex"),
         ("delimiter", ";;"),
         ("decimal", ";"),
-        ("date_order", "ymd"),
+        ("date_order", "ydm"),
         ("header_row", 0),
     ],
 )

@@ -1,4 +1,4 @@
-from pathlib import PureWindowsPath
+from pathlib import Path, PureWindowsPath
 
 import pytest
 from hypothesis import example, given
@@ -67,3 +67,24 @@ def test_any_labels_get_distinct_folders_inside_the_suite(labels):
 
 def test_a_groups_folder_does_not_depend_on_the_order_of_rows():
     assert folder_names(["a/b", "a b"]) == folder_names(["a b", "a/b"])[::-1]
+
+
+def test_models_of_one_name_are_told_apart_by_their_folders(folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    for name in ("old", "new"):
+        (folder / name).mkdir()
+        (folder / name / "one.toml").write_text(MODEL)
+    members, _ = plan([Path("old"), Path("new")], read_study)
+    assert [member.label for member in members] == ["old/one", "new/one"]
+
+
+def test_a_crash_while_reading_one_model_spares_the_others(folder):
+    def load(path):
+        if path.stem == "two":
+            raise MemoryError
+        return read_study(path)
+
+    (folder / "two.toml").write_text(MODEL)
+    (one, two), _ = plan([folder], load)
+    assert len(one.study.data) == 4
+    assert isinstance(two.study, MemoryError)

@@ -93,10 +93,13 @@ class Table:
     def is_time(self, name: str) -> bool:
         """Tell whether a column holds dates or timestamps. Plain numbers, like 1880, are not."""
         column = self._column(name)
-        if column.dtype.kind in "biufM":
+        if column.dtype.kind in "bM":
             return bool(column.dtype.kind == "M")
         filled = column[column.notna() & column.ne("")]
         sample = present(as_text(filled.head(SAMPLE)), self.options.missing)
+        if len(sample) and sample.str.match(times.DIGITS_ONLY).all():
+            distinct = as_text(filled.drop_duplicates())
+            return times.digits_are_dates(present(distinct, self.options.missing))
         return bool(2 * times.date_like(sample).sum() >= max(len(sample), 1))
 
     def times(self, name: str) -> NDArray[np.datetime64]:
@@ -168,7 +171,7 @@ class Table:
         if position in self._times_read:
             return self._times_read[position]
         if isinstance(column.dtype, pd.DatetimeTZDtype):
-            read, zone = column.dt.tz_convert(None), str(column.dt.tz)
+            read, zone = column.dt.tz_convert(None), _zone_name(column.dt.tz)
         elif isinstance(column.dtype, np.dtype) and column.dtype.kind == "M":
             read, zone = column, None
         else:
@@ -221,6 +224,14 @@ def _typed_numbers(column: pd.Series) -> pd.Series:
     if column.dtype == object:
         return column[np.array([isinstance(cell, Real) for cell in column], dtype=bool)]
     return pd.Series(index=column.index[:0], dtype=float)
+
+
+def _zone_name(zone: object) -> str:
+    """A name that pandas reads back. The zones of dateutil have none, so they are shown in UTC."""
+    try:
+        return str(pd.Timestamp(0, tz=str(zone)).tz)
+    except (KeyError, ValueError):
+        return "UTC"
 
 
 def _joined(text: pd.Series) -> bytes:

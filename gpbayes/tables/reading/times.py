@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from gpbayes.spec.errors import InputError
-from gpbayes.spec.reading import ReadOptions, option
+from gpbayes.spec.reading import option
 from gpbayes.tables.reading.cells import CellError, cast
 
 MONTHS = (
@@ -24,6 +23,8 @@ CLOCK = r"((?:,? |t).*)?$"
 DAY = r"(\d\d?)(?:st|nd|rd|th)?"
 DAY_OR_MONTH_FIRST = rf"^(\d\d?)[-/.] ?(\d\d?)[-/.] ?{YEAR}{CLOCK}"
 ISO_WEEK = r"^\d{4}-?w\d\d(?:-?[1-7])?$"
+DIGITS_ONLY = r"^((?:18|19|20|21)\d\d)(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])?$"  # 20240325, 202403.
+FEWEST_BARE_DAYS = 3  # One in 27 numbers of that size reads as a day, so three rarely all do.
 # Each pattern, and the same date as year-month-day.
 SPELLINGS = {
     rf"^(\d{{4}})[-/.](\d\d?)[-/.](\d\d?){CLOCK}": r"\1-\2-\3\4",
@@ -39,6 +40,7 @@ SPELLINGS = {
     r"^(\d{4})[-/ ]?(q[1-4])$": r"\1-\2-1",
     r"^(q[1-4])[-/ ]?(\d{4})$": r"\2-\1-1",
 }
+ORDERS = {"dmy": r"\3-\2-\1\4", "mdy": r"\3-\1-\2\4", "ymd": r"\1-\2-\3\4"}
 MONTH_NUMBERS = {
     **{name: number for number, name in enumerate(MONTHS, 1)},
     **{f"q{quarter + 1}": 3 * quarter + 1 for quarter in range(4)},
@@ -51,8 +53,20 @@ NOT_A_DATE = "which is not a date. Write it like 2024-03-31, or 2024-03-31 14:30
 
 
 def date_like(text: pd.Series) -> pd.Series:
-    """Tell which cells are spelled as dates. A plain number never is."""
+    """Tell which cells are spelled as dates. A plain number on its own never is."""
     return _lowered(text).str.match(ANY_SPELLING)
+
+
+def digits_are_dates(text: pd.Series) -> bool:
+    """Tell whether distinct cells are days like 20240325, or months like 202412 and 202501.
+
+    As numbers they would leave a false gap at the end of each month or year.
+    """
+    if text.empty or not text.str.match(DIGITS_ONLY).all() or text.str.len().nunique() > 1:
+        return False
+    if len(text.iloc[0]) == len("20240325"):
+        return len(text) >= FEWEST_BARE_DAYS
+    return bool(text.str.endswith("12").any() and text.str.endswith("01").any())
 
 
 def proven_order(text: pd.Series) -> str | None:
@@ -62,9 +76,23 @@ def proven_order(text: pd.Series) -> str | None:
     text = text[text.str.match(DAY_OR_MONTH_FIRST)]
     days_first = text.str.match(rf"{above_12}\D").sum()
     months_first = text.str.match(rf"\d\d?\D+{above_12}\D").sum()
-    if days_first == months_first == 0:
+    if days_first == months_first == 0 or _may_start_with_years(text):
         return None
     return "dmy" if days_first >= months_first else "mdy"
+
+
+def _may_start_with_years(text: pd.Series) -> bool:
+    """Tell whether cells like 24-03-01, 24-03-02 make a far closer series with the year first."""
+    if not text.str.match(r"\d\d\D+\d\d?\D+\d\d(?:\D|$)").all():
+        return False
+    first, middle, last = (
+        text.str.replace(DAY_OR_MONTH_FIRST, rf"\{part}", regex=True).astype(int)
+        for part in (1, 2, 3)
+    )
+    if middle.max() > 12 or not last.between(1, 31).all():
+        return False
+    # Whichever end holds the days takes more values than the one that holds the years.
+    return bool(last.nunique() > 2 * first.nunique())
 
 
 def read_times(text: pd.Series, order: str | None) -> tuple[pd.Series, str | None]:
@@ -72,6 +100,9 @@ def read_times(text: pd.Series, order: str | None) -> tuple[pd.Series, str | Non
     if (times := cast(text, pa.timestamp("us"))) is not None:
         return times, None
     iso = _lowered(text)
+    if iso.str.match(DIGITS_ONLY).all():
+        iso = iso.str.replace(DIGITS_ONLY, r"\1-\2-\3", regex=True)
+        iso = iso.str.replace("-$", "-01", regex=True)
     if not iso.str.fullmatch(ISO).all():
         iso = _year_first(text, iso, order)
     zoned = iso.str.contains(ZONED.replace(f"({ZONE})", ZONE))
@@ -85,26 +116,6 @@ def read_times(text: pd.Series, order: str | None) -> tuple[pd.Series, str | Non
     if times.isna().any():
         raise CellError(text[times.isna()], NOT_A_DATE)
     return times.dt.tz_localize(None).dt.as_unit("us"), _zone(iso) if zoned.any() else None
-
-
-def parse_time(text: str, options: ReadOptions | None = None) -> np.datetime64:
-    """Read one date or timestamp, such as the value of ``--until``.
-
-    Parameters
-    ----------
-    text
-        In any spelling that a table may use. A bare year is its first of January, and a stamp
-        with a time zone becomes UTC.
-    options
-        Its ``date_order`` settles 01/02/2024.
-    """
-    text = text.strip()
-    cell = pd.Series([f"{text}-01" if len(text) == 4 and text.isdigit() else text], dtype="str")
-    try:
-        times, _ = read_times(cell, (options and options.date_order) or proven_order(cell))
-    except CellError as error:
-        raise InputError(f"The date given is {error.text}, {error.complaint}") from None
-    return np.datetime64(times.to_numpy()[0], "us")
 
 
 def _lowered(text: pd.Series) -> pd.Series:
@@ -122,11 +133,11 @@ def _year_first(text: pd.Series, lowered: pd.Series, order: str | None) -> pd.Se
         if (differ := day.str.lstrip("0") != month.str.lstrip("0")).any():
             raise CellError(
                 text[differ[differ].index],
-                "which may have its day or its month first. "
-                f"Say which with --date-order dmy or {option('date_order', 'mdy')}.",
+                "in which the order of day, month and year is unclear. "
+                f"Give it with {option('date_order', 'dmy, mdy or ymd')}.",
             )
     iso = lowered
-    numeric = {DAY_OR_MONTH_FIRST: r"\3-\1-\2\4" if order == "mdy" else r"\3-\2-\1\4"}
+    numeric = {DAY_OR_MONTH_FIRST: ORDERS[order or "dmy"]}
     for pattern, rewritten in (SPELLINGS | numeric).items():
         # The mark keeps a rewritten cell from matching a later pattern.
         iso = iso.str.replace(pattern, "=" + rewritten, regex=True)

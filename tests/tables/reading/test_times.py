@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from gpbayes.spec.errors import InputError
 from gpbayes.spec.reading import ReadOptions
-from gpbayes.tables.reading import parse_time, read_table
+from gpbayes.tables.reading import read_table
 
 SPELLINGS = {
     "2024-03-25": [
@@ -60,7 +60,7 @@ def test_zoned_stamps_become_utc(column, cells, zone):
 
 
 @pytest.mark.parametrize("cell", ["1880", "2024.03", "20240325", "1.234.567", "March", "12:30"])
-def test_numbers_and_words_are_not_dates(column, cell):
+def test_a_lone_number_or_word_is_not_a_date(column, cell):
     assert not column(cell).is_time("v")
 
 
@@ -88,9 +88,27 @@ def test_a_bad_date_names_its_line(column, cells, complaint):
         column(*cells).times("v")
 
 
-def test_an_option_takes_the_spellings_of_a_table():
-    assert parse_time("2012") == parse_time("Jan 2012") == np.datetime64("2012-01-01")
-    assert parse_time("1/2/2012", ReadOptions(date_order="dmy")) == np.datetime64("2012-02-01")
-    for text in ("1/2/2012", "soon", ""):
-        with pytest.raises(InputError):
-            parse_time(text)
+@pytest.mark.parametrize(
+    ("digits", "dates"),
+    [
+        ([20240130, 20240131, 20240201], ["2024-01-30", "2024-01-31", "2024-02-01"]),
+        ([202411, 202412, 202501], ["2024-11-01", "2024-12-01", "2025-01-01"]),
+    ],
+)
+def test_dates_in_bare_digits_have_no_false_gap(column, digits, dates):
+    for table in (column(*digits, "NA"), read_table({"v": [*digits, np.nan]})):
+        assert table.is_time("v")
+        assert table.times("v")[:3].tolist() == list(map(datetime.fromisoformat, dates))
+
+
+@pytest.mark.parametrize("digits", [[20240130, 20240131, 20240132], [201005, 201107, 201203]])
+def test_other_long_numbers_stay_numbers(column, digits):
+    assert not column(*digits).is_time("v")
+
+
+def test_days_after_a_two_digit_year_are_not_taken_for_years(column):
+    cells = ["24-03-01", "24-03-02", "24-03-03"]
+    with pytest.raises(InputError, match="ymd"):
+        column(*cells).times("v")
+    assert column(*cells, date_order="ymd").times("v")[2] == np.datetime64("2024-03-03")
+    assert column("23.03.24", "24.03.24", "25.03.24").times("v")[2] == np.datetime64("2024-03-25")
