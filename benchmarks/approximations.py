@@ -10,7 +10,7 @@ the dense gradient, in posterior sds.
 import json
 
 import numpy as np
-from large_tables import COUNTS, EPIDEMIC, SMOOTH, panel
+from large_tables import COUNTS, DISPERSION, EPIDEMIC, SMOOTH, panel
 
 from gpbayes.closed_form import ClosedFormEngine
 from gpbayes.records.engine import Draws, Query
@@ -25,7 +25,7 @@ def errors(sites, weeks, scales):
     table = panel(sites, weeks, scales)
     problem = bind(COUNTS, table)
     basis, dense = ClosedFormEngine(problem, "basis"), ClosedFormEngine(problem, "dense")
-    mode = basis.optimise(0).values
+    mode = basis.optimise(0, np.array([*scales, 1.0, 0.5, np.log(40), DISPERSION])).values
     ours, exact = basis.evaluate(mode), dense.evaluate(mode)
     moved = [basis.evaluate(mode + step).gradient for step in np.diag(STEP * mode)]
     covariance = np.linalg.inv((ours.gradient - moved) / (STEP * mode[:, None]))
@@ -34,7 +34,6 @@ def errors(sites, weeks, scales):
     rate, exact_rate = (e.predict(Draws.point(mode), query).function for e in (basis, dense))
     return {
         "rows": len(problem),
-        "reported": basis.approximation.detail,
         "log_likelihood": abs(ours.log_likelihood - exact.log_likelihood),
         "mode_in_sds": np.abs(shift).max(),
         "mean_rate_in_sds": np.abs((rate.mean - exact_rate.mean) / exact_rate.sd).max(),
@@ -43,4 +42,5 @@ def errors(sites, weeks, scales):
 
 
 if __name__ == "__main__":
-    print(json.dumps({name: errors(*case) for name, case in CASES.items()}, indent=1))
+    for name, case in CASES.items():
+        print(json.dumps({name: errors(*case)}, indent=1), flush=True)

@@ -3,7 +3,8 @@
     python benchmarks/solvers.py
 
 births: the shipped model at its mode, against this project's own dense Cholesky.
-matern32: 1,000,000 irregular rows, against celerite2, whose Matérn 3/2 is an approximation.
+matern32: 1,000,000 irregular rows, against celerite2, whose Matérn 3/2 is an approximation. Its
+eps is lowered from 0.01, which changes its log likelihood by 47 and costs it no time.
 
 Each time is the best of several, and includes evaluating the kernel.
 """
@@ -54,7 +55,7 @@ def matern32():
     engine, t, y = ClosedFormEngine(problem, jobs=1), table.t.to_numpy(), table.y.to_numpy()
     values = problem.vector({"lengthscale": 5.0, "amplitude": 3.0, "noise": 0.5})[None]
     process = celerite2.GaussianProcess(
-        celerite2.terms.Matern32Term(sigma=3.0, rho=5.0), mean=problem.mean
+        celerite2.terms.Matern32Term(sigma=3.0, rho=5.0, eps=1e-5), mean=problem.mean
     )
     variance = np.full(len(t), 0.5**2)
 

@@ -128,8 +128,8 @@ class Toeplitz(StructuredSolver):
         raise np.linalg.LinAlgError("The covariance is not positive definite.")
 
     def _by_substitution(self, columns: int) -> float:
-        size, columns = self.grid.size, columns + self.missing / 2 + 1
-        return size * columns * (SUBSTITUTION_COST * size + PRODUCT_COST * columns)
+        size, vectors = self.grid.size, columns + self.missing / 2 + 1
+        return size * vectors * (SUBSTITUTION_COST * size + PRODUCT_COST * vectors)
 
     def _by_inverse(self, columns: int) -> float:
         size = self.grid.size
@@ -225,7 +225,8 @@ class _Inverse(StructuredFactor):
         prior = kernels.prior_variance(targets.terms, self.named, targets.x)
         if table is None:
             blocks = crosses(self.named, self._on_grid(targets))
-            return prior - np.concatenate([self.explained(cross) for _, cross in blocks])
+            explained: Vector = np.concatenate([self.explained(cross) for _, cross in blocks])
+            return prior - explained
         # From one cell to the next, k'T⁻¹k changes by (a * k)² - (b * k)². Start among the data,
         # so that the rounding of large variances beyond them does not reach the small ones.
         changes = _running(np.array(list(_convolve(table, self.filters))))

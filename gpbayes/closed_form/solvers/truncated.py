@@ -121,7 +121,7 @@ class Truncated:
 
     def _kept(self, a: Matrix) -> Matrix:
         """The site mode of each kept mode, as a row."""
-        kept: Matrix = np.ascontiguousarray(a.T).take(self.i, axis=0)
+        kept: Matrix = np.ascontiguousarray(a.T)[self.i]
         kept *= self.fade[:, None]
         return kept
 
