@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Unpack, get_args
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from gpbayes.api.options import Options, Running, Subject, as_study
@@ -11,8 +12,9 @@ from gpbayes.api.results import Fit
 from gpbayes.api.runs import STORED_DRAWS, closed_form, finish
 from gpbayes.closed_form import ClosedFormEngine
 from gpbayes.records.comparison import EngineFit
-from gpbayes.records.engine import Optimum
+from gpbayes.records.engine import Draws, Optimum, Query
 from gpbayes.records.run import Method
+from gpbayes.spec.errors import InputError
 from gpbayes.spec.model import choice
 from gpbayes.spec.study import Data, Study
 
@@ -21,6 +23,7 @@ SAMPLING_BUDGET = 30.0  # Seconds of likelihoods, by the solver's formula, were 
 FEWEST_EFFECTIVE_DRAWS = 100  # They fix each posterior mean to a tenth of its sd.
 NOTABLY_HIGHER = 1.0  # In log likelihood. Less is "barely worth mentioning" on Jeffreys's scale.
 WORTH_A_SEARCH = 0.01  # Seconds a likelihood. Above it a second search would take a minute.
+LARGEST_MISS = 0.05  # In sds of y. Jitter alone, or digits rounded off y, move a fit far less.
 
 
 def fit(
@@ -69,13 +72,29 @@ def fit_closed_form(engine: ClosedFormEngine, running: Running, method: Method) 
     """As much as the method needs."""
     if method == "ml":
         ml = engine.maximum_likelihood(running.seed)
+        refuse_missed_rows(engine, ml)
         return EngineFit(engine.solver, engine.approximation, ml)
     mode, draws = engine.optimise(running.seed), None
+    refuse_missed_rows(engine, mode)
     if method == "bayes":
         running.progress("Integrating over the hyperparameters")
         draws = engine.sample(affordable_ess(engine), running.seed)
     ml = without_priors(engine, mode, running.seed)
     return EngineFit(engine.solver, engine.approximation, ml, mode, draws)
+
+
+def refuse_missed_rows(engine: ClosedFormEngine, optimum: Optimum) -> None:
+    """With no noise a fit passes through every row, or else the jitter has become the noise."""
+    problem = engine.problem
+    noiseless = any(p.name == "noise" and p.value == 0 for p in problem.parameters)
+    if not noiseless or problem.rows.error is not None or not np.ptp(problem.y):
+        return
+    fitted = engine.predict(Draws.point(optimum.values), Query(problem.rows)).function.mean
+    if (miss := abs(fitted - problem.y).max()) > LARGEST_MISS * problem.y.std():
+        raise InputError(
+            f"The noise is fixed at 0, but this kernel cannot pass through every row: it misses "
+            f"{problem.response.label} by up to {miss:.3g}. Let the noise be fitted."
+        )
 
 
 def affordable_ess(engine: ClosedFormEngine) -> int:

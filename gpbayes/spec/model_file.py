@@ -88,6 +88,8 @@ def read_study(source: Path, options: Mapping[str, Any] | None = None) -> Study:
         Keys of a model file's sections, such as ``kernel`` or ``until``. They override the file's,
         and their paths are relative to the working folder. None stands for not given.
     """
+    if source.is_dir():
+        raise InputError(f"{source} is a folder. Give one model file or one table.")
     given = {key: value for key, value in (options or {}).items() if value not in (None, [])}
     forecast = {key: given.pop(key) for key in _Predict.model_fields if key in given}
     document = _validated(_read(source), source.name) if is_model_file(source) else _File()

@@ -22,6 +22,7 @@ from gpbayes.tables.resolve import Resolver
 from gpbayes.tables.response import Response
 
 MOST_PARAMETERS = 100  # Neither sampler can integrate over more in useful time.
+LARGEST = 1e150  # Sums of squares of larger numbers overflow.
 SMALLEST_LINK_SCALE = 0.5  # Sparse counts and labels understate how far their log rate moves.
 
 
@@ -48,6 +49,8 @@ def bind(model: Model, source: Source) -> Problem:
     if response.name in encoding.names:
         raise InputError(f'"{response.name}" cannot be both an input and the column to model.')
     rows = encoding.encode(table)
+    for name, x in zip(encoding.names, rows.x.T, strict=False):
+        refuse_rows(table, name, abs(x) > LARGEST, "is too large to square")
     used = observed & ~np.isnan(rows.x).any(axis=1)
     if not used.any():
         raise InputError(
@@ -125,7 +128,7 @@ def _check_response(table: Table, response: Response, likelihood: Likelihood, y:
     elif likelihood is not Likelihood.GAUSSIAN:
         wrong, fault = (y < 0) | (y != np.round(y)), "is not a count"
     else:
-        wrong, fault = abs(y) > 1e150, "is too large to square"
+        wrong, fault = abs(y) > LARGEST, "is too large to square"
     refuse_rows(table, response.name, wrong & ~np.isnan(y), fault)
 
 

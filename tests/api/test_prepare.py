@@ -51,6 +51,7 @@ def test_a_year_alone_is_its_first_of_january():
         (pd.date_range("2024", periods=3), {"horizon": 2}, "needs a unit"),
         (pd.date_range("2024", periods=3), {"horizon": "1000000 years"}, "year 9999"),
         (pd.to_datetime([None, None]), {}, "no row with a date"),
+        ([0, 1, 1e200], {}, "row 2.*too large"),
         ([0, 1, 2], {"untill": 5}, 'Did you mean "until"'),
     ],
 )

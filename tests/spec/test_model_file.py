@@ -101,6 +101,8 @@ def test_a_mistyped_path_is_not_taken_for_a_table_without_a_y(tmp_path):
     (tmp_path / "model.toml").write_text(DATA)
     with pytest.raises(gb.InputError, match=r'There is no .*Did you mean "model\.toml"'):
         read_study(tmp_path / "model")
+    with pytest.raises(gb.InputError, match="is a folder"):
+        read_study(tmp_path)
 
 
 def test_a_table_may_be_named_from_the_home_folder(tmp_path):

@@ -189,7 +189,9 @@ class Table:
             return self.habits[position].decimal
         if self.options.delimiter == ";" or text.str.contains(",", regex=False).any():
             return self._usual_mark
-        # Without semicolons 1.234 is a decimal, unless decimal commas elsewhere cast doubt on it.
+        if numbers.points_may_group(text):
+            return "." if self._usual_mark == "." else None
+        # Otherwise 1.234 is a decimal, unless decimal commas elsewhere cast doubt on it.
         return None if self._usual_mark == "," else "."
 
     @cached_property

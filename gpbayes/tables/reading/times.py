@@ -22,6 +22,7 @@ YEAR = r"(\d{4}|\d\d)"
 CLOCK = r"((?:,? |t).*)?$"
 DAY = r"(\d\d?)(?:st|nd|rd|th)?"
 DAY_OR_MONTH_FIRST = rf"^(\d\d?)[-/.] ?(\d\d?)[-/.] ?{YEAR}{CLOCK}"
+END_OF_DAY = r"[T ]24:00(?::00)?\b"  # As weather stations write it.
 ISO_WEEK = r"^\d{4}-?w\d\d(?:-?[1-7])?$"
 DIGITS_ONLY = r"^((?:18|19|20|21)\d\d)(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])?$"  # 20240325, 202403.
 FEWEST_BARE_DAYS = 3  # One in 27 numbers of that size reads as a day, so three rarely all do.
@@ -173,12 +174,14 @@ def _with_century(text: pd.Series, iso: pd.Series) -> pd.Series:
 def _parsed(iso: pd.Series) -> pd.Series:
     """Read year-first text, in which the clock may run to 12 or to 24. A bad cell gives NaT."""
     afternoon, morning = (iso.str.contains(rf" (?:0?\d|1[012])(?::[\d:.]+)? ?{h}M") for h in "PA")
-    if twelve_hours := bool((afternoon | morning).any()):
+    if (afternoon | morning).any():
         clock = iso.str.replace(r" 12(:[\d:.]+)? ?([AP]M)", r" 00\1\2", regex=True)
         iso = iso.mask(afternoon | morning, clock.str.replace(" ?[AP]M", "", regex=True))
+    hours = 12 * afternoon.astype(int) + 24 * iso.str.contains(END_OF_DAY).astype(int)
+    iso = iso.str.replace(END_OF_DAY, " 00:00:00", regex=True)
     iso = iso.where(iso.str.lower().str.fullmatch(ISO))
     times = pd.to_datetime(iso, format="ISO8601", utc=True, errors="coerce")
-    return times + afternoon.astype(int) * np.timedelta64(12, "h") if twelve_hours else times
+    return times + hours * np.timedelta64(1, "h")
 
 
 def _zone(iso: pd.Series) -> str:

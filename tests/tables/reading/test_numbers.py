@@ -103,3 +103,12 @@ def test_a_message_carries_no_terminal_codes(column):
     with pytest.raises(InputError) as refusal:
         column("\x1b[2Jgone").numbers("v")
     assert str(refusal.value).isprintable()
+
+
+def test_points_that_may_group_thousands_are_asked_about(column):
+    cells = ["950", "1.200", "1.100"]
+    with pytest.raises(InputError, match=r'line 3.*"1.200".*--decimal'):
+        column(*cells).numbers("v")
+    assert column(*cells, decimal=",").numbers("v").tolist() == [950, 1200, 1100]
+    assert column(*cells, decimal=".").numbers("v").tolist() == [950, 1.2, 1.1]
+    assert column("2", "1.234", "15").numbers("v").tolist() == [2, 1.234, 15]
