@@ -79,7 +79,7 @@ class _Case:
         for culprit, _, sign in self.culprits():
             if _same(sign * gaps, logs):
                 yield (
-                    f"The log prior of {culprit.name} includes the Jacobian of the log transform. "
+                    f"The log prior of {culprit.said} includes the Jacobian of the log transform. "
                     "It should be a density in the natural parameters."
                 )
         if len(gaps) > 1 and _same(gaps, gaps.mean()):
@@ -106,7 +106,7 @@ class _Case:
                 self.reproduces(quantity, sound, *slip.made(problem, probe.values), reading, sign)
                 for probe, reading in points
             ):
-                yield f"{sound.name} matches {culprit.name} if {slip.claim}."
+                yield f"{sound.subject} matches {culprit.said} if {slip.claim}."
 
     def reproduces(
         self,
@@ -134,9 +134,9 @@ class _Case:
         for culprit, _, sign in self.culprits():
             sound, wrong = (first, second)[::sign]
             if _same(wrong - sound, rows * math.log(math.tau) / 2):
-                yield f"The log likelihood of {culprit.name} leaves out its 2π term."
+                yield f"The log likelihood of {culprit.said} leaves out its 2π term."
             if _same(wrong, sound / rows):
-                yield f"The log likelihood of {culprit.name} is a mean over rows, not a total."
+                yield f"The log likelihood of {culprit.said} is a mean over rows, not a total."
         if len(readings) > 1 and _same(second - first, (second - first).mean()):
             yield (
                 "The log likelihoods differ by a constant, as when one engine rescales y and "
@@ -147,7 +147,7 @@ class _Case:
         reading = self.differing(Quantity.MEAN)[0][1]
         for culprit, _, sign in self.culprits():
             if _same(sign * (reading.reference - reading.other), self.pair.problem.mean):
-                yield f"The predictions of {culprit.name} leave out the mean."
+                yield f"The predictions of {culprit.said} leave out the mean."
 
     def wrong_variance(self) -> Iterator[str]:
         probe, reading = (
@@ -157,9 +157,9 @@ class _Case:
         of_function = reading.name == Quantity.VARIANCE
         for culprit, _, sign in self.culprits():
             sound, wrong = (reading.reference, reading.other)[::sign]
-            name = culprit.name
+            name = culprit.subject
             if _same(wrong**2, sound):
-                yield f"The variance in {name} is the other's sd: one is taken for the other."
+                yield f"The variance in {culprit.said} is the other's sd, so one is misread."
             if of_function and _same(wrong - sound, noise**2):
                 yield f"{name} adds the noise to the function's variance, as for an observation."
             if not of_function and _same(sound - wrong, noise**2):
@@ -176,13 +176,13 @@ class _Case:
             if not mean.holds:
                 sound, wrong = (mean.reference, mean.other)[::sign]
                 if _same(wrong - sound, means.mean(axis=0) - sound):
-                    yield f"{culprit.name} ignores the weights of the draws."
+                    yield f"{culprit.subject} ignores the weights of the draws."
             elif variance := mixture.readings.get(f"mixture_{Quantity.VARIANCE}"):
                 spread = mixture.draws.weights @ (means - mean.reference) ** 2
                 if _same(sign * (variance.reference - variance.other), spread):
                     yield (
-                        f"{culprit.name} averages the draws' variances and leaves out the spread "
-                        "of their means."
+                        f"{culprit.subject} averages the draws' variances and leaves out the "
+                        "spread of their means."
                     )
         yield "The engines agree on each draw alone, so they average over draws differently."
 
@@ -200,7 +200,7 @@ class _Case:
         culprit = self.pair.other if nearer else self.pair.reference
         return (
             f"The densities agree, and their finite differences say that the gradient of "
-            f"{culprit.name} in {problem.names[entry]} is wrong."
+            f"{culprit.said} in {problem.names[entry]} is wrong."
         )
 
 

@@ -203,8 +203,8 @@ def _check(pair: Pair, probe: Probe, reading: Reading, rows: Rows) -> Check:
     named = ", ".join(f"{n} = {v:.4g}" for n, v in zip(problem.names, probe.values, strict=True))
     where = f" with {named}" if named and len(probe.draws.flat) == 1 else ""
     message = (
-        f"The {what} is {second:.10g} in {pair.other.name} and {first:.10g} in "
-        f"{pair.reference.name}{where}."
+        f"The {what} is {second:.10g} in {pair.other.said} and {first:.10g} in "
+        f"{pair.reference.said}{where}."
     )
     if not np.isfinite([first, second]).any():
         message += " Neither is finite, so they cannot be compared."

@@ -36,21 +36,16 @@ def optimum_checks(
     # One engine measures both heights, so this needs nothing of the other but its mode.
     first, second = (pair.reference.evaluate(optimum.values) for optimum in optima)
     height = _height(pair, optima, (first, second), rounding)
-    if height.status is Status.PASS and gaps[0].size > CLOSE:
+    on_ridge = height.status is Status.PASS and gaps[0].size > CLOSE
+    if on_ridge:
         message = f"{_apart(gaps[0])} They are equally high, so they lie on a flat ridge."
         mode = Check(Level.OPTIMUM, "mode", Status.PASS, height.value, height.limit, message)
     else:
         mode = _within(gaps[0], CLOSE, height.status)
-    otherwise = Status.FAIL if height.status is Status.PASS and gaps[0].size <= CLOSE else None
-    curves = [
-        _within(gap, 2 * CLOSE, otherwise or _worse(height.status, Status.INCONCLUSIVE))
-        for gap in gaps[1:]
-    ]
-    return [height, mode, *curves], gaps
-
-
-def _worse(status: Status, other: Status) -> Status:
-    return Status.FAIL if Status.FAIL in (status, other) else Status.INCONCLUSIVE
+    # Different curves are a fault at one mode, but two equally high modes may well give them.
+    at_fault = height.status is Status.FAIL or (height.status is Status.PASS and not on_ridge)
+    otherwise = Status.FAIL if at_fault else Status.INCONCLUSIVE
+    return [height, mode, *(_within(gap, 2 * CLOSE, otherwise) for gap in gaps[1:])], gaps
 
 
 def _distance(pair: Pair, optima: tuple[Optimum, Optimum], sd: Vector) -> Gap:
@@ -60,7 +55,7 @@ def _distance(pair: Pair, optima: tuple[Optimum, Optimum], sd: Vector) -> Gap:
         apart = abs(unconstrained(problem, second) - unconstrained(problem, first)) / sd
     apart = np.where(first == second, 0, np.nan_to_num(apart, nan=np.inf))
     i = int(apart.argmax())
-    detail = f"{second[i]:.5g} in {pair.other.name} and {first[i]:.5g} in {pair.reference.name}"
+    detail = f"{second[i]:.5g} in {pair.other.said} and {first[i]:.5g} in {pair.reference.said}"
     return Gap("mode", f"the mode of {problem.names[i]}", apart[i], 0, detail)
 
 
@@ -100,8 +95,8 @@ def _height(
         return Check(Level.OPTIMUM, "height", Status.PASS, drop, limit, "Equally high.")
     low = int(not heights[1] >= heights[0])
     message = (
-        f"The log posterior at the mode of {pair.sides[low].name} is {drop:.3g} lower than at "
-        f"that of {pair.sides[1 - low].name}. "
+        f"The log posterior at the mode of {pair.sides[low].said} is {drop:.3g} lower than at "
+        f"that of {pair.sides[1 - low].said}. "
     )
     status, cause = _why_lower(pair.sides[low], optima[low], densities[low], optima[1 - low], drop)
     return Check(Level.OPTIMUM, "height", status, drop, limit, message + cause)
@@ -122,16 +117,16 @@ def _why_lower(
     towards = unconstrained(problem, high.values) - unconstrained(problem, low.values)
     if not slope @ towards > ON_THE_SLOPE * drop:
         return Status.INCONCLUSIVE, (
-            f"{side.name} missed the highest mode and stopped at a local one. Priors that favour "
-            "the fit you expect would rule one out."
+            f"{side.subject} missed the highest mode and stopped at a local one. Priors that "
+            "favour the fit you expect would rule one out."
         )
     positive = np.array([parameter.positive for parameter in problem.free])
     if np.allclose(slope, -1.0 * positive, atol=SLOPE_OF_JACOBIAN):
         return Status.FAIL, (
-            f"{side.name} found the mode of the logs of the parameters: its objective includes "
+            f"{side.subject} found the mode of the logs of the parameters: its objective includes "
             "the Jacobian, which a MAP estimate leaves out."
         )
     return Status.FAIL, (
-        f"{side.name} reports convergence where the posterior still rises: its optimiser stops "
+        f"{side.subject} reports convergence where the posterior still rises: its optimiser stops "
         "early or climbs something else, such as the likelihood alone."
     )

@@ -17,6 +17,7 @@ from gpbayes.records.engine import (
     Query,
     Values,
 )
+from gpbayes.records.engine_names import opening, spoken
 from gpbayes.spec.errors import InputError
 from gpbayes.tables.arrays import Vector
 from gpbayes.tables.encoding import Rows
@@ -42,6 +43,16 @@ class Participant:
     rebuild: Rebuild | None = None
     optimum: Optimum | None = None
     draws: Draws | None = None
+
+    @property
+    def said(self) -> str:
+        """The engine's name within a sentence."""
+        return spoken(self.name)
+
+    @property
+    def subject(self) -> str:
+        """Its name at the start of one. An outside engine's keeps its spelling."""
+        return self.name if self.said == self.name else opening(self.said)
 
     @property
     def restrictions(self) -> Restrictions:
@@ -139,7 +150,7 @@ class Participant:
             raise
         except Exception as error:  # Somebody else's code may raise anything.
             raise EngineError(
-                f"{self.name} could not {method.replace('_', ' ')} "
+                f"{self.subject} could not {method.replace('_', ' ')} "
                 f"({type(error).__name__}: {error})."
             ) from error
 

@@ -26,7 +26,7 @@ SDS_PER_ANGLE = 2 * math.sqrt(math.prod(TAILS) * math.tau) * math.exp(ndtri(TAIL
 class Sample:
     """One engine's draws on the scale where they are compared."""
 
-    name: str
+    name: str  # The engine's, as it reads within a sentence.
     draws: Draws
     logs: Matrix
     mean: Vector

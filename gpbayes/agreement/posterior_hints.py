@@ -111,8 +111,9 @@ def _causes(
                 abs(np.log(rest.sd / culprit.sd)) < EXPLAINED
             ).all():
                 yield (
-                    f"{culprit.name} missed a mode: {sound.name} has {mass.max():.0%} of its mass "
-                    f"at values of {problem.names[mass.argmax()]} that it never visited."
+                    f"It looks as if {culprit.name} missed a mode: {sound.name} has "
+                    f"{mass.max():.0%} of its mass at values of {problem.names[mass.argmax()]} "
+                    "that it never visited."
                 )
     if not any(map(differs, means)):
         ratio = np.exp(max((gap.size for gap in spreads), key=abs))

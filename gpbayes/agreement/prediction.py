@@ -79,7 +79,7 @@ def prediction_gaps(
     sd_errors = np.hypot(a.variance_error / first, b.variance_error / second) / 2 + lowest / first
 
     def detail(theirs: float, ours: float) -> str:
-        return f"{theirs:.5g} in {pair.other.name} and {ours:.5g} in {pair.reference.name}"
+        return f"{theirs:.5g} in {pair.other.said} and {ours:.5g} in {pair.reference.said}"
 
     gaps = []
     for row in range(len(rows)):
@@ -136,7 +136,9 @@ def _predicted(side: Participant, batches: list[Draws], rows: Rows) -> tuple[Mat
     means = np.array([each[Quantity.MEAN] for each in predicted])
     variances = np.array([each.get(Quantity.VARIANCE, np.zeros(len(rows))) for each in predicted])
     if not np.isfinite([means, variances]).all():
-        raise EngineError(f"{side.name} predicted numbers that are not finite from its own draws.")
+        raise EngineError(
+            f"{side.subject} predicted numbers that are not finite from its own draws."
+        )
     return means, variances
 
 

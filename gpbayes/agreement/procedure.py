@@ -142,7 +142,7 @@ class _Trial:
             self.monte_carlo(rounding)
         for side in self.pair.sides:
             if side.approximation and not side.approximation.settled:
-                message = f"{side.approximation.name} in {side.name} had not settled."
+                message = f"{side.approximation.name} in {side.said} had not settled."
                 self.checks[f"{side.name} settled"] = [
                     Check(self.level, f"{side.name}: settled", Status.INCONCLUSIVE, 1, 0, message)
                 ]
@@ -155,7 +155,7 @@ class _Trial:
         return int(self.rng.integers(2**31))
 
     def optimise(self, side: Participant, seed: int) -> Optimum:
-        self.start(Level.SAMPLING, f"{side.name}: finding the mode")
+        self.start(Level.SAMPLING, f"Finding the mode with {side.said}")
         optimum = side.optimise(seed)
         if Level.OPTIMUM in self.levels:
             self.checks[f"{side.name} optimiser"] = [optimiser_check(side.name, optimum)]
@@ -166,7 +166,7 @@ class _Trial:
         doublings = self.doublings[side.name] = self.doublings.get(side.name, -1) + 1
         first = REFERENCE_ESS if side is self.pair.reference else OTHER_ESS
         ess = first * 2 ** min(doublings, DOUBLINGS)
-        self.start(Level.SAMPLING, f"{side.name}: sampling{' afresh' if doublings else ''}")
+        self.start(Level.SAMPLING, f"Sampling{' afresh' if doublings else ''} with {side.said}")
         draws = side.sample(ess, seed)
         if Level.SAMPLING in self.levels:
             summaries, fixed = summarise(draws, side.problem.names), side.restrictions.fixed_draws
@@ -176,7 +176,7 @@ class _Trial:
         return draws
 
     def identity(self, points: Sequence[Values], witnesses: Sequence[Witness]) -> None:
-        self.start(Level.IDENTITY, "comparing at equal hyperparameters")
+        self.start(Level.IDENTITY, "Comparing at equal hyperparameters")
         stated = self.pair.other.restrictions.values
         pairs = [("", self.pair, points if stated is None else [stated])]
         pairs += [
@@ -187,7 +187,7 @@ class _Trial:
             probes = measure(pair, where, self.rows)
             self.checks[f"identity {label}"] = identity_checks(pair, probes, self.rows, label)
             if self.failed:
-                self.progress("looking for the cause")
+                self.progress("Looking for the cause")
                 pair.reference.rebuild = self.pair.reference.rebuild
                 self.hints = identity_hints(pair, probes, self.rows)
                 return
@@ -246,9 +246,9 @@ class _Trial:
         pair, judgements = self.pair, {}
         self.checks.pop(Level.PREDICTION, None)
         if Level.POSTERIOR in self.levels:
-            self.start(Level.POSTERIOR, "comparing the posteriors")
+            self.start(Level.POSTERIOR, "Comparing the posteriors")
             first, second = (
-                Sample.of(pair.problem, s.name, s.draws) for s in pair.sides if s.draws
+                Sample.of(pair.problem, s.said, s.draws) for s in pair.sides if s.draws
             )
             gaps = posterior_gaps(pair.problem, first, second)
             found = judge(Level.POSTERIOR, gaps, earlier, approximate=pair.approximate)
@@ -259,7 +259,7 @@ class _Trial:
         # Predictions from two different posteriors would only repeat the news.
         same = not any(judgement.sightings for judgement in judgements.values())
         if Level.PREDICTION in self.levels and (same or pair.approximate):
-            self.start(Level.PREDICTION, "comparing the predictions")
+            self.start(Level.PREDICTION, "Comparing the predictions")
             found = judge_predictions(pair, self.rows, rounding, earlier)
             judgements[Level.PREDICTION] = found
             self.checks[Level.PREDICTION] = list(found.checks)

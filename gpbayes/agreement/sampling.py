@@ -7,6 +7,7 @@ import numpy as np
 
 from gpbayes.records.comparison import Check, Level, Status
 from gpbayes.records.engine import Draws, Optimum
+from gpbayes.records.engine_names import spoken
 from gpbayes.records.summary import Summary, independent
 
 HIGHEST_R_HAT = 1.01  # Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021).
@@ -23,7 +24,7 @@ def optimiser_check(engine: str, optimum: Optimum) -> Check:
         return Check(Level.SAMPLING, name, Status.PASS, 0, 0, "The optimiser converged.")
     why = f" ({optimum.message.rstrip('.')})" if optimum.message else ""
     culprit = ", ".join(optimum.on_boundary) or "the least certain parameter"
-    message = f"The optimiser of {engine} did not converge{why}. {SIMPLIFY.format(culprit)}"
+    message = f"The optimiser of {spoken(engine)} did not converge{why}. {SIMPLIFY.format(culprit)}"
     return Check(Level.SAMPLING, name, Status.INCONCLUSIVE, 1, 0, message)
 
 
@@ -34,7 +35,7 @@ def sampler_checks(
 
     def check(name: str, value: float, limit: float, holds: bool, said: str, cure: str) -> Check:
         status = Status.PASS if holds else Status.INCONCLUSIVE
-        message = f"In {engine}, {said}." + ("" if holds else f" {cure}")
+        message = f"In {spoken(engine)}, {said}." + ("" if holds else f" {cure}")
         return Check(Level.SAMPLING, f"{engine}: {name}", status, value, limit, message)
 
     def cure(parameter: str) -> str:

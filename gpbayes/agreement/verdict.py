@@ -36,7 +36,7 @@ def conclude(
     troubles.sort(key=_usefulness)
     said = list(dict.fromkeys(check.message for check in troubles))[:MOST_REASONS]
     reasons = [*said[:1], *hints, *said[1:], *_approximations(pair, gaps)]
-    reasons += [f"{s.name}: {s.draws.note}" for s in pair.sides if s.draws and s.draws.note]
+    reasons += [f"{s.subject}: {s.draws.note}" for s in pair.sides if s.draws and s.draws.note]
     reasons += _scope(pair, levels, unreached, len(checks) if verdict is Status.PASS else 0)
     rows = len(pair.problem)
     return Comparison(
@@ -68,7 +68,7 @@ def _headline(verdict: Status, troubles: Sequence[Check], subset: str) -> str:
 def _approximations(pair: Pair, gaps: Sequence[Gap]) -> Iterator[str]:
     for side in pair.sides:
         if approximation := side.approximation:
-            said = f"{side.name} uses {approximation.name} ({approximation.detail})"
+            said = f"{side.subject} uses {approximation.name} ({approximation.detail})"
             if not gaps:
                 yield f"{said}. Its error was not measured."
                 continue
@@ -85,7 +85,7 @@ def _scope(
 ) -> Iterator[str]:
     if not levels:
         yield (
-            f"{pair.other.name} offers nothing to compare. An engine needs one of the methods "
+            f"{pair.other.subject} offers nothing to compare. An engine needs one of the methods "
             "evaluate, optimise, sample and predict."
         )
         return
@@ -99,11 +99,11 @@ def _scope(
         yield "Every parameter is fixed, so there is no optimum or posterior to compare."
     elif len(levels) < len(Level):
         missing = [level for level in Level if level not in levels]
-        yield f"{pair.other.name} does not offer what it takes to check {_named(missing)}."
+        yield f"{pair.other.subject} does not offer what it takes to check {_named(missing)}."
     if lacks := [in_words(q) for q in Quantity if q in pair.other.restrictions.lacks]:
-        yield f"Not compared, since {pair.other.name} has none: {', '.join(lacks)}."
+        yield f"Not compared, since {pair.other.said} has none: {', '.join(lacks)}."
     if pair.other.restrictions.fixed_draws and Level.POSTERIOR in levels and not held:
-        yield f"The draws of {pair.other.name} are given, so only {pair.reference.name} redrew."
+        yield f"The draws of {pair.other.said} are given, so only {pair.reference.said} redrew."
 
 
 def _named(levels: Sequence[Level]) -> str:

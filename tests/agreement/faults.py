@@ -116,6 +116,8 @@ def _prior_on_variance(parameter):
 def _noise_everywhere(problem):
     """K + noise², with the identity matrix forgotten."""
     *others, noise = problem.parameters
+    if noise.value == 0:
+        return problem
     offset = replace(noise, name="offset", role=Role.AMPLITUDE)
     return replace(
         problem,

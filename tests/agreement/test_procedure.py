@@ -39,7 +39,7 @@ def test_equal_engines_pass_with_one_set_of_draws_each():
     assert [ess for ess, _ in reference.calls + other.calls] == [4000, 1000]
     assert list(comparison.fits) == ["ours", "theirs"]
     assert all(fit.map and fit.draws for fit in comparison.fits.values())
-    assert "theirs: sampling" in stages
+    assert "Sampling with theirs" in stages
 
 
 def test_a_seed_decides_every_check():
