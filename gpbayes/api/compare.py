@@ -18,6 +18,7 @@ from gpbayes.api.results import REPORT, Fit
 from gpbayes.assess import subject
 from gpbayes.assess.axis import Axis
 from gpbayes.assess.backtest import MODEL, Backtest, horizon_of
+from gpbayes.assess.footing import rescored
 from gpbayes.assess.ranking import (
     Standing,
     conclusions,
@@ -32,6 +33,7 @@ from gpbayes.records.run import Run
 from gpbayes.spec.errors import InputError
 from gpbayes.spec.model import Model
 from gpbayes.spec.study import Data, Study
+from gpbayes.tables.arrays import Vector
 
 USUAL_HORIZON = 0.1  # Of a series' span, when no model asks for a forecast: six windows fit.
 
@@ -42,6 +44,7 @@ class Ranking:
 
     standings: tuple[Standing, ...]
     fits: dict[str, Fit]
+    pointwise: dict[str, Vector]  # Each row's elpd, with the same rows left out in every model.
     backtested: str  # How the backtests were run, as a sentence.
 
     @property
@@ -73,7 +76,7 @@ class Ranking:
         from gpbayes import report
 
         runs = {name: fit.run for name, fit in self.fits.items()}
-        return report.render(ranking_page(self.standings, runs, self.backtested))
+        return report.render(ranking_page(self.standings, runs, self.pointwise, self.backtested))
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
         """Write the report and ``result.json``. An earlier result is kept in ``previous/``."""
@@ -151,9 +154,25 @@ def compare_studies(studies: Mapping[str, Study], running: Running) -> Ranking:
         running.progress(f"Fitting {name}")
         fits[name] = fit_study(each.study, replace(running, progress=lambda stage: None))
     running.progress("Backtesting")
+    runs = {name: fit.run for name, fit in fits.items()}
     with threadpool_limits(1):
         backtests, backtested = _backtests(prepared, fits)
-    return Ranking(rank({name: fit.run for name, fit in fits.items()}, backtests), fits, backtested)
+        elpds = {name: pointwise_elpd(run) for name, run in runs.items()}
+        elpds |= rescored({name: _fitted(prepared[name], fit) for name, fit in fits.items()})
+    return Ranking(rank(runs, elpds, backtests), fits, elpds, backtested)
+
+
+def _fitted(prepared: Prepared, fit: Fit) -> subject.Subject:
+    run = fit.run
+    return subject.Subject(
+        prepared.study.model,
+        prepared.table,
+        fit.engine,
+        run.fits[fit.engine.name],
+        run.draws,
+        run.level,
+        run.provenance.seed,
+    )
 
 
 def _backtests(
@@ -187,16 +206,7 @@ def _backtests(
 
 def _backtest(prepared: Prepared, fit: Fit, share: float) -> tuple[int, dict[str, float | None]]:
     """The number of origins and the model's scores, from its own assessment if that serves."""
-    run, model = fit.run, prepared.study.model
-    fitted = subject.Subject(
-        model,
-        prepared.table,
-        fit.engine,
-        run.fits[fit.engine.name],
-        run.draws,
-        run.level,
-        run.provenance.seed,
-    )
+    run, fitted = fit.run, _fitted(prepared, fit)
     assert fitted.axis
     assert run.assessment
     horizon, done = share * fitted.axis.span, run.assessment.scores.get("backtest")

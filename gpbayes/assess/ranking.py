@@ -29,6 +29,7 @@ from gpbayes.tables.problem import Problem
 # A lead in elpd is clear past two standard errors, and past the 4 below which the standard error
 # itself cannot be trusted (Sivula and others, as ArviZ's compare applies them).
 CLEAR_SES, CLEAR_LEAD = 2.0, 4.0
+CLEAR_EVIDENCE = 1.0  # In logs. Less is "not worth more than a bare mention" (Kass and Raftery).
 ROUNDING = 1e-9  # Relative, of a value that has been through a transform and back.
 TONES: tuple[Tone, ...] = ("first", "second", "third", "fourth")
 CURVE_POINTS = 500
@@ -93,14 +94,16 @@ def pointwise_elpd(run: Run) -> Vector:
 
 
 def rank(
-    runs: Mapping[str, Run], backtests: Mapping[str, Mapping[str, float | None]]
+    runs: Mapping[str, Run],
+    elpds: Mapping[str, Vector],
+    backtests: Mapping[str, Mapping[str, float | None]],
 ) -> tuple[Standing, ...]:
-    """The models by leave-one-out elpd, best first, given the backtest scores of those with any."""
-    order = sorted(runs, key=lambda name: -pointwise_elpd(runs[name]).sum())
+    """The models by their pointwise `elpds`, best first, with any scores from backtests."""
+    order = sorted(runs, key=lambda name: -elpds[name].sum())
     standings = []
     for name in order:
         run, backtest = runs[name], backtests.get(name, {})
-        draws, elpd = run.fits["closed_form"].draws, pointwise_elpd(run)
+        draws, elpd = run.fits["closed_form"].draws, elpds[name]
         assert draws
         assert run.assessment
         jacobian = float(run.problem.response.log_jacobian(run.problem.y).sum())
@@ -108,7 +111,7 @@ def rank(
             Standing(
                 name,
                 *total(elpd),
-                *total(elpd - pointwise_elpd(runs[order[0]])),
+                *total(elpd - elpds[order[0]]),
                 None if draws.log_evidence is None else draws.log_evidence + jacobian,
                 draws.log_evidence_error,
                 backtest.get("crps"),
@@ -133,7 +136,11 @@ def conclusions(standings: tuple[Standing, ...]) -> tuple[str, ...]:
     evidence = sorted((s.log_evidence, s.name) for s in standings if s.log_evidence is not None)
     if len(evidence) > 1:
         (lower, behind), (higher, ahead) = evidence[-2:]
-        said.append(f"The evidence favours {ahead} over {behind}, by {higher - lower:.1f} in logs.")
+        said.append(
+            f"The evidence favours {ahead} over {behind}, by {higher - lower:.1f} in logs."
+            if higher - lower > CLEAR_EVIDENCE
+            else f"The evidence cannot separate {ahead} from {behind}."
+        )
     crps = sorted((s.backtest_crps, s.name) for s in standings if s.backtest_crps is not None)
     if len(crps) > 1:
         (least, ahead), (more, behind) = crps[:2]
@@ -171,22 +178,29 @@ def ranking_grid(standings: tuple[Standing, ...]) -> Grid:
     return Grid(tuple(columns), tuple(zip(*columns.values(), strict=True)))
 
 
-def ranking_page(standings: tuple[Standing, ...], runs: Mapping[str, Run], backtested: str) -> Page:
+def ranking_page(
+    standings: tuple[Standing, ...],
+    runs: Mapping[str, Run],
+    elpds: Mapping[str, Vector],
+    backtested: str,
+) -> Page:
     """The report. `backtested` says how the backtests were run, if they were."""
     problem = runs[standings[0].name].problem
     method = [
         f"All models were fitted to the same {len(problem):,} rows, in closed form and with no "
         "cross-check. elpd is the total log density of each row given the others, so it measures "
-        "interpolation. The evidence is the density of all rows under the priors, and a vaguer "
-        f"prior lowers it. Higher is better for both, and both are on the scale of "
-        f"{problem.response.name}. {backtested}"
+        "interpolation; rows that repeat the inputs of every model are left out together. "
+        "The evidence is the density of all rows under the priors, and a vaguer prior lowers it. "
+        f"Higher is better for both, and both are on the scale of {problem.response.name}. "
+        + backtested
     ]
     if len({run.problem.likelihood is Likelihood.GAUSSIAN for run in runs.values()}) > 1:
         method.append(
             "A Gaussian model's density stands in for its probability of a whole number, which "
             "flatters it where its sd is under 1 or so, as at small counts under a log transform."
         )
-    sections = [Section("Ranking", (ranking_grid(standings), *method, _leads(standings, runs)))]
+    leads = _leads(standings, problem, elpds)
+    sections = [Section("Ranking", (ranking_grid(standings), *method, leads))]
     for standing in standings:
         run = runs[standing.name]
         assert run.assessment
@@ -200,17 +214,18 @@ def ranking_page(standings: tuple[Standing, ...], runs: Mapping[str, Run], backt
     return Page(title, headline, "neutral", tuple(reasons), tuple(sections))
 
 
-def _leads(standings: tuple[Standing, ...], runs: Mapping[str, Run]) -> Figure:
+def _leads(
+    standings: tuple[Standing, ...], problem: Problem, elpds: Mapping[str, Vector]
+) -> Figure:
     """Where the best model wins: the running total of each rival's shortfall."""
-    best = runs[standings[0].name]
-    problem, axis = best.problem, Axis.of_series(best.problem)
+    axis = Axis.of_series(problem)
     along = axis.of(problem.rows) if axis else problem.positions + 1.0
     order = np.argsort(along, kind="stable")
     shown = np.unique(np.linspace(0, len(order) - 1, CURVE_POINTS).astype(int))
     x = axis.shown(along[order][shown]) if axis else along[shown]
     lines = []
     for standing, tone in zip(standings[1:], TONES, strict=False):
-        behind = pointwise_elpd(runs[standing.name]) - pointwise_elpd(best)
+        behind = elpds[standing.name] - elpds[standings[0].name]
         lines.append(Line(x, np.cumsum(behind[order])[shown], standing.name, tone))
     layers: tuple[Layer, ...] = Rule(y=0, label=standings[0].name), *lines
     return Figure(

@@ -78,3 +78,20 @@ def test_models_of_different_rows_are_refused(other, cause):
 def test_anything_but_several_models_is_refused(models, cause):
     with pytest.raises(gb.InputError, match=cause):
         compare(models)
+
+
+def test_an_input_that_only_tells_repeats_apart_wins_nothing():
+    rng = np.random.default_rng(0)
+    x = np.repeat(np.arange(8.0), 3)
+    y = 3 * np.sin(1.3 * x) + rng.normal(0, 0.3, 24)
+    table = {"x": x, "junk": rng.normal(size=24), "y": y}
+    plain = gb.Model("x", "y", "rbf(lengthscale=1, amplitude=2)", noise=0.3, mean=0)
+    padded = gb.Model(
+        ["x", "junk"], "y", "rbf(lengthscale=[1, 1e6], amplitude=2)", noise=0.3, mean=0
+    )
+    ranking = compare({"plain": plain, "padded": padded}, table)
+    precision = np.linalg.inv(4 * np.exp(-0.5 * np.subtract.outer(x, x) ** 2) + 0.09 * np.eye(24))
+    variance = 1 / precision.diagonal()
+    expected = stats.norm.logpdf(precision @ y * variance, scale=variance**0.5).sum()
+    assert ranking.table.elpd.tolist() == pytest.approx([expected, expected])
+    assert all("cannot separate" in said for said in ranking.to_dict()["conclusions"][:2])

@@ -19,7 +19,7 @@ def forecast_miss(evidence: Evidence) -> Finding | None:
     if backtest := evidence.backtest:
         end = later.nearest(backtest.axis, backtest.axis.values[-1] + backtest.horizon)
         if end != worst:
-            said = f"At the horizon asked for, {later.describe(subject.axis, end)}. {said}"
+            said = f"Nearest the horizon asked for, {later.describe(subject.axis, end)}. {said}"
     return Finding(
         "forecast_miss",
         f"The forecast missed: its {percent(subject.level)} intervals hold {percent(coverage)} of "

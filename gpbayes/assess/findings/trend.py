@@ -56,8 +56,8 @@ def missing_trend(evidence: Evidence) -> Finding | None:
     shape = "quadratic" if degree == 2 else "linear"
     return Finding(
         "missing_trend",
-        f"The data follow a {shape} trend along {axis.name}, and the kernel has none, so its "
-        "forecasts drift off that trend and back towards the mean.",
+        f"The data follow a {shape} trend along {axis.name}, and no term of the kernel can carry "
+        "it on, so forecasts drift off it and back towards the mean.",
         f"If you expect the trend to go on, add it{also}, which {trial.evidence(better)}.",
         _figure(trial, better),
         better.paste,
