@@ -10,7 +10,8 @@ from threadpoolctl import threadpool_limits
 
 from gpbayes.agreement import compare
 from gpbayes.api.audit_findings import missed_optimum
-from gpbayes.api.audit_verdict import explained, fine_enough, in_regressors_terms, variance_hints
+from gpbayes.api.audit_singular import HeldToDigits, settled, too_singular
+from gpbayes.api.audit_verdict import explained, fine_enough, variance_hints
 from gpbayes.api.check import CrossCheck, conclude
 from gpbayes.api.options import Options, Running, Subject, as_study
 from gpbayes.api.prepare import Prepared, prepare
@@ -186,7 +187,10 @@ def _audit_regressor(regressor: Regressor, running: Running, options: Options) -
     prepared = replace(prepared, problem=regressor.exact(prepared.problem))
     with threadpool_limits(1):
         engine = ClosedFormEngine(prepared.problem, prepared.study.solver, running.cores)
-        comparison = in_regressors_terms(_compare(prepared, running, engine, regressor))
+        comparison = _compare(prepared, running, engine, regressor)
+        if too_singular(comparison):
+            strict = HeldToDigits(engine.problem, prepared.study.solver, running.cores)
+            comparison = settled(comparison, _compare(prepared, running, strict, regressor))
         findings = missed_optimum(regressor, engine.problem, running)
     other: Any = regressor
     result = conclude(prepared, running, CrossCheck(engine, other, comparison))

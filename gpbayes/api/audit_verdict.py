@@ -38,19 +38,6 @@ def fine_enough(comparison: Comparison, allowance: Allowance) -> Comparison:
     )
 
 
-def in_regressors_terms(comparison: Comparison) -> Comparison:
-    """A scikit-learn fit has no priors, so the usual cure for a singular covariance is none."""
-    if all(check.name != "conditioning" for check in comparison.checks):
-        return comparison
-    message = (
-        "The regressor's covariance is too close to singular to compare: rounding may leave under "
-        "two digits. Add a WhiteKernel, or for data without noise raise alpha to 1e-8 of the "
-        "kernel's variance or more."
-    )
-    checks = tuple(replace(check, message=message) for check in comparison.checks)
-    return replace(comparison, reasons=(message,), checks=checks)
-
-
 def explained(
     comparison: Comparison, prepared: Prepared, hints: Sequence[str], sampled: bool
 ) -> Comparison:

@@ -17,6 +17,8 @@ from gpbayes.tables.reading import Table
 from gpbayes.tables.targets import Targets
 
 MEAN, SD, OBSERVATION_SD = COLUMNS = ("mean", "sd", "obs_sd")
+# What other programs call a spread. Passing over one would leave it out of the audit.
+OTHER_SPREADS = ("std", "stdev", "stddev", "sigma", "se", "se.fit", "var", "variance")
 EXPLAINED = 0.1  # A cause explains a difference if it leaves no more than this share of it.
 
 
@@ -42,6 +44,8 @@ class GivenPredictions:
         if rows.exposure is not None:
             rows = replace(rows, exposure=np.nan_to_num(rows.exposure, nan=1.0))
         names = [MEAN, *filter(table.has, (SD, OBSERVATION_SD))]
+        if names == [MEAN]:
+            _refuse_other_spreads(problem, table)
         if rows.error is not None and np.isnan(rows.error).any():
             names = [name for name in names if name != OBSERVATION_SD]  # It depends on that error.
         columns = {name: table.numbers(name) for name in names}
@@ -107,6 +111,18 @@ class GivenPredictions:
     def _beyond(self, name: str, expected: Vector) -> float:
         """The largest difference that rounding does not explain."""
         return float(np.max(abs(self.columns[name] - expected) - self.rounding(name), initial=0))
+
+
+def _refuse_other_spreads(problem: Problem, table: Table) -> None:
+    encoding = problem.encoding
+    own = (*encoding.names, encoding.error, encoding.exposure, problem.response.name)
+    taken = {name.casefold() for name in own if name}
+    if spread := next((s for s in OTHER_SPREADS if table.has(s) and s not in taken), None):
+        raise InputError(
+            f'{table.name} has a column "{table.find(spread)}" that would not be compared. Give '
+            f'the sd of the function as "{SD}", or that of a new observation as '
+            f'"{OBSERVATION_SD}". To compare the means alone, remove it.'
+        )
 
 
 def columns_of(prediction: Prediction) -> dict[str, Vector]:

@@ -134,3 +134,9 @@ def test_one_draw_states_the_hyperparameters():
 def test_what_cannot_be_audited_is_refused(model, given, message):
     with pytest.raises(gb.InputError, match=message):
         audit(model, DATA, **given)
+
+
+def test_a_spread_under_another_name_is_not_passed_over():
+    theirs = {"day": [1.0, 2.0], "mean": [13.0, 14.0], "Std": [9.0, 9.0]}
+    with pytest.raises(gb.InputError, match='"Std" that would not be compared'):
+        gb.audit(textbook.FIXED, textbook.DATA, predictions=theirs)

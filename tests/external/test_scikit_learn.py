@@ -94,14 +94,17 @@ def test_a_fit_needs_no_model_or_data_and_keeps_its_column_names(tmp_path):
     assert "scikit-learn" in (result.save(tmp_path) / "report.html").read_text()
 
 
-def test_a_singular_fit_is_inconclusive_until_the_advice_is_taken():
+def test_a_singular_fit_passes_on_four_digits_and_never_fails():
     x = np.linspace(0, 10, 30)[:, None]
-    singular, mended = (
-        audit(GaussianProcessRegressor(9 * RBF(3), alpha=alpha, optimizer=None).fit(x, np.sin(x)))
-        for alpha in (1e-10, 9e-8)
+    right, wrong, mended = (
+        GaussianProcessRegressor(9 * RBF(3), alpha=alpha, optimizer=None).fit(x, np.sin(x))
+        for alpha in (1e-10, 1e-10, 9e-8)
     )
-    assert (singular.verdict, mended.verdict) == ("inconclusive", "pass")
-    assert "raise alpha to 1e-8" in singular.comparison.reasons[0]
+    wrong.alpha_, mended.alpha_ = 1.01 * wrong.alpha_, 1.01 * mended.alpha_
+    right, wrong, mended = (audit(each).comparison for each in (right, wrong, mended))
+    assert (right.verdict, wrong.verdict, mended.verdict) == ("pass", "inconclusive", "fail")
+    assert "held to about 4 digits" in right.reasons[-1]
+    assert "raise alpha to 1e-8" in wrong.reasons[0]
 
 
 def test_a_local_optimum_is_a_finding():
