@@ -14,6 +14,7 @@ from gpbayes.agreement.participant import EngineError, Participant
 from gpbayes.agreement.sampling import sampler_checks
 from gpbayes.records.comparison import Quantity, Status
 from gpbayes.records.engine import Draws
+from gpbayes.records.engine_names import opening, spoken
 from gpbayes.records.summary import summarise
 from gpbayes.spec.errors import InputError
 from gpbayes.tables.arrays import Matrix
@@ -140,7 +141,7 @@ def _replicate(
     simulating, sampling = rng.integers(2**31, size=2).tolist()
     truth, y = engine(simulator, problem).engine.simulate(simulating)
     if not np.isfinite(y).all():
-        raise EngineError(f"{simulator[0]} simulated data that are not finite.")
+        raise EngineError(f"{opening(spoken(simulator[0]))} simulated data that are not finite.")
     simulated = replace(problem, y=np.asarray(y, dtype=float))
     fitted = engine(fitter, simulated)
     draws = fitted.sample(ESS, sampling)
@@ -151,7 +152,7 @@ def _replicate(
     witness = witness if Quantity.LOG_LIKELIHOOD in witness.quantities else fitted
     heights = np.array([witness.evaluate(point).log_likelihood for point in points])
     if np.isnan(heights).any():
-        raise EngineError(f"{witness.name} gave a log likelihood that is not a number.")
+        raise EngineError(f"A log likelihood from {spoken(witness.name)} is not a number.")
 
     ranks = _ranks(np.column_stack([points, heights]), rng)
     return Replicate(tuple(ranks), next(_troubles(fitted.name, draws, problem), ""))
@@ -175,6 +176,6 @@ def _outcome(future: Future[Replicate]) -> Replicate:
     try:
         return future.result()
     except TimeoutError:
-        return Replicate(trouble="It ran past the time limit.")
+        return Replicate(trouble="It ran past the time limit. Raise --time-limit.")
     except Exception as error:  # Its worker died, in whichever way the executor tells that.
         return Replicate(trouble=f"{type(error).__name__}: {error}")

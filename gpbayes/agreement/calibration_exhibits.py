@@ -8,6 +8,7 @@ import numpy as np
 from gpbayes.agreement.calibration import RANKED_DRAWS, Series
 from gpbayes.agreement.calibration_verdict import Calibration, RankTest
 from gpbayes.records.comparison import Status
+from gpbayes.records.engine_names import opening, spoken
 from gpbayes.records.exhibits import Band, Cell, Chart, Exhibit, Figure, Grid, Line, Mood, Section
 from gpbayes.tables.arrays import Vector
 from gpbayes.tables.problem import Problem
@@ -69,7 +70,8 @@ def _ranks(series: Series, tests: list[RankTest], moods: Mapping[Status, Mood]) 
     if troubled:
         cut = f"The first {MOST_LISTED}; result.json has all." * (len(troubled) > MOST_LISTED)
         exhibits.append(Grid(("Replicate", "Outcome", "Why"), tuple(troubled[:MOST_LISTED]), cut))
-    return Section(f"{series.engine}, on data from {series.simulator}", tuple(exhibits))
+    title = f"{opening(spoken(series.engine))}, on data from {spoken(series.simulator)}"
+    return Section(title, tuple(exhibits))
 
 
 def _chart(test: RankTest, ranks: Vector) -> Chart:

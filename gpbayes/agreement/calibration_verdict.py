@@ -8,6 +8,7 @@ from scipy.special import ndtri
 
 from gpbayes.agreement.calibration import LOG_LIKELIHOOD, Series
 from gpbayes.records.comparison import Status
+from gpbayes.records.engine_names import opening, spoken
 from gpbayes.tables.arrays import Vector
 
 # Shared out among all the tests (Bonferroni). On uniform ranks ArviZ's test rejects a little more
@@ -59,7 +60,7 @@ def judge_calibration(series: Sequence[Series]) -> Calibration:
     if wrong:
         engines = [each.engine for each in series if any(t.engine == each.engine for t in wrong)]
         verdict = Status.FAIL
-        headline = f"{engines[0]} is not calibrated."
+        headline = f"{opening(spoken(engines[0]))} is not calibrated."
         reasons = [*(test.message for test in wrong[:MOST_REASONS]), *doubts]
         if len(engines) > 1:
             headline = "Neither engine is calibrated on the other's simulations."
@@ -87,8 +88,8 @@ def _test(engine: str, name: str, ranks: Vector, limit: float) -> RankTest:
     if p_value >= limit:
         return RankTest(engine, name, Status.PASS, p_value, limit, "The ranks are uniform.")
     message = (
-        f"In {engine}, the ranks of {'the ' * (name == LOG_LIKELIHOOD)}{name} are not uniform "
-        f"(p = {p_value:.1g}, limit {limit:.1g}): {_diagnosis(name, ranks)}."
+        f"In {spoken(engine)}, the ranks of {'the ' * (name == LOG_LIKELIHOOD)}{name} are not "
+        f"uniform (p = {p_value:.1g}, limit {limit:.1g}): {_diagnosis(name, ranks)}."
     )
     return RankTest(engine, name, Status.FAIL, p_value, limit, message)
 
@@ -113,8 +114,8 @@ def _doubts(series: Series) -> Iterator[str]:
     if failed := series.failed:
         number = min(failed)
         yield (
-            f"{len(failed):,} of the {len(series.replicates):,} replicates of {series.engine} "
-            f"failed. Replicate {number}: {failed[number]}"
+            f"{len(failed):,} of the {len(series.replicates):,} replicates of "
+            f"{spoken(series.engine)} failed. Replicate {number}: {failed[number]}"
         )
     if not _converged(series):
         yield f"{_unconverged(series)} A pass allows {MOST_UNCONVERGED:.0%}. Narrow the priors."
@@ -122,6 +123,6 @@ def _doubts(series: Series) -> Iterator[str]:
 
 def _unconverged(series: Series) -> str:
     return (
-        f"In {len(series.unconverged):,} of {len(series.replicates):,} replicates, {series.engine} "
-        "missed a convergence threshold. Their ranks are kept."
+        f"In {len(series.unconverged):,} of {len(series.replicates):,} replicates, "
+        f"{spoken(series.engine)} missed a convergence threshold. Their ranks are kept."
     )

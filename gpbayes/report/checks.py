@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from gpbayes.records.comparison import Check, Comparison, Level, Status
+from gpbayes.records.engine_names import engine_name, opening
 from gpbayes.records.exhibits import Cell, Exhibit, Grid, Mood, Section
-from gpbayes.report import names
 from gpbayes.report.words import counted, number
 
 type Row = tuple[Cell | str | float | None, ...]
@@ -49,20 +49,20 @@ def _level(level: Level, checks: Sequence[Check]) -> Row:
     )
     result = Cell(worst.value, MOODS[worst]) if worst else Cell("not run")
     passed = f"{statuses.count(Status.PASS)} of {len(checks)}" if checks else ""
-    return names.opening(level.value), result, passed, _QUESTIONS[level]
+    return opening(level.value), result, passed, _QUESTIONS[level]
 
 
 def _table(checks: Sequence[Check]) -> Grid:
     rows: list[Row] = []
     for level in Level:
         if own := [check for check in checks if check.level is level]:
-            rows += [(names.opening(level.value),), *map(_check, own)]
+            rows += [(opening(level.value),), *map(_check, own)]
     return Grid(("Check", "Result", "Value", "Limit", "Detail"), tuple(rows), _UNITS)
 
 
 def _check(check: Check) -> Row:
     subject, colon, what = check.name.rpartition(": ")
-    name = f"{names.engine_name(subject)}{colon}{what.replace('_', ' ')}"
+    name = f"{engine_name(subject)}{colon}{what.replace('_', ' ')}"
     # R-hat is close to its limit, and needs its digits; a rounding error does not.
     value, limit = (
         number(v, 4 if 0.9 < v < 1.1 else 3 if v > 0.01 else 2) for v in (check.value, check.limit)

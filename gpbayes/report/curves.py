@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from gpbayes.records.engine_names import engine_name
 from gpbayes.records.exhibits import Band, Chart, Coordinates, Layer, Line, Points, Rule, Spans
 from gpbayes.records.views import Curve, Transect
 from gpbayes.report import names
@@ -34,7 +35,7 @@ def curve_chart(
         starts, ends = (names.decoded(problem, view.along, edge) for edge in view.gaps.T)
         layers.append(Spans(starts, ends, "no data", "second" if len(view.curves) < 2 else "third"))
     for (engine, curve), tone in zip(view.curves.items(), names.TONES, strict=False):
-        name = names.engine_name(engine) if len(view.curves) > 1 else _centre_name(problem)
+        name = engine_name(engine) if len(view.curves) > 1 else _centre_name(problem)
         centre, lower, upper = (spread(v) for v in (curve.centre, curve.lower, curve.upper))
         if tone == "first":
             if band := _observation_band(problem, curve):
@@ -71,7 +72,7 @@ def difference_chart(problem: Problem, view: Transect) -> Chart | None:
     ]
     if not lines:
         return None
-    other = " and ".join(map(names.engine_name, list(view.curves)[1:]))
+    other = " and ".join(map(engine_name, list(view.curves)[1:]))
     return names.chart_along(
         problem,
         view.along,

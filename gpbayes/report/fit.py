@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from gpbayes.records.engine_names import engine_name, opening
 from gpbayes.records.exhibits import (
     Chart,
     Exhibit,
@@ -58,7 +59,7 @@ def fit_section(run: Run, views: Views) -> Section:
         )
     for scene in (views.scene, *(aside.scene for aside in views.asides)):
         exhibits += [
-            f"{names.opening(names.engine_name(engine))} is not drawn: it raised {error}"
+            f"{opening(engine_name(engine))} is not drawn: it raised {error}"
             for engine, error in scene.errors.items()
         ]
     return Section("Data and fit", tuple(exhibits))
@@ -137,9 +138,9 @@ def _maps(problem: Problem, sheet: Sheet) -> Figure:
     ]
     for engine, curve in others:
         assert curve.difference is not None
-        name = names.engine_name(engine)
+        name = engine_name(engine)
         charts.append(chart(f"{what}, from {name}", curve.centre, observed, **shared))
-        title = f"{names.opening(name)} − closed form, in posterior sds"
+        title = f"{opening(name)} − closed form, in posterior sds"
         charts.append(chart(title, curve.difference, diverging=True, covers=MATERIAL))
     caption = "Markers are the observations; on a map of the function they share its colours."
     if len(problem.encoding.inputs) > 2:
@@ -190,7 +191,7 @@ def _at_rows(problem: Problem, sample: Sample) -> Figure:
         charts.append(Chart(layers, fitted, "observed", "Observed against fitted"))
     for engine, curve in others:
         assert curve.difference is not None
-        name = names.engine_name(engine)
+        name = engine_name(engine)
         apart = Rule(y=0), Points(x, curve.difference, tone="second")
         title = f"Difference of the means: {name} − closed form"
         charts.append(

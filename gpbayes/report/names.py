@@ -16,17 +16,6 @@ from gpbayes.tables.problem import Parameter, Problem
 
 TONES: tuple[Tone, ...] = ("first", "second", "third", "fourth")
 WIDE_RANGE = 10  # The ratio of the largest value to the smallest.
-_ENGINES = {"closed_form": "closed form", "pymc": "PyMC"}
-
-
-def engine_name(key: str) -> str:
-    """An engine's name in the middle of a sentence."""
-    return _ENGINES.get(key, key)
-
-
-def opening(text: str) -> str:
-    """Start a sentence with some text, leaving its other letters as they are."""
-    return text[:1].upper() + text[1:]
 
 
 def function_name(problem: Problem) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import zip_longest
 
 from gpbayes.records.engine import Optimum
+from gpbayes.records.engine_names import engine_name
 from gpbayes.records.exhibits import Band, Chart, Exhibit, Figure, Grid, Layer, Line, Rule, Section
 from gpbayes.records.run import Run
 from gpbayes.records.summary import Summary
@@ -37,7 +38,7 @@ def parameters_section(run: Run, views: Views) -> Section:
 
 def _side_by_side(run: Run, columns: Sequence[Column]) -> Grid:
     problem, own = run.problem, columns[0]
-    of = {c.engine: f", {names.engine_name(c.engine)}" * (len(columns) > 1) for c in columns}
+    of = {c.engine: f", {engine_name(c.engine)}" * (len(columns) > 1) for c in columns}
     optima = {"Maximum likelihood": own.fit.ml} | {f"MAP{of[c.engine]}": c.fit.map for c in columns}
     table = {"Parameter": [*map(names.with_unit, problem.free), "log marginal likelihood"]}
     table |= {name: _point(problem, optimum) for name, optimum in optima.items() if optimum}
@@ -93,7 +94,7 @@ def _densities(problem: Problem, marginals: Sequence[Marginal], ml: Optimum | No
         x, parameter = marginal.x, problem.parameter(marginal.name)
         layers: list[Layer] = [Band(x, 0 * x, marginal.prior, "prior", "reference")]
         for (engine, density), tone in zip(marginal.posteriors.items(), names.TONES, strict=False):
-            label = f"posterior, {names.engine_name(engine)}"
+            label = f"posterior, {engine_name(engine)}"
             layers.append(Line(x, density, label, tone, dashed=tone != "first"))
         if ml and x[0] < ml.values[position] < x[-1]:
             layers.append(Rule(ml.values[position], label="maximum likelihood", tone="data"))

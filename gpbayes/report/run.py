@@ -1,9 +1,9 @@
 """The report of one run: the verdict first, then the evidence."""
 
+from gpbayes.records.engine_names import engine_name, opening
 from gpbayes.records.exhibits import Callout, Code, Exhibit, Grid, Page, Section
 from gpbayes.records.run import Run
 from gpbayes.records.views import Views
-from gpbayes.report import names
 from gpbayes.report.checks import MOODS, check_sections
 from gpbayes.report.components import components_section
 from gpbayes.report.fit import fit_section
@@ -60,7 +60,7 @@ def _findings(run: Run) -> Section | None:
         return None
     boxes = []
     for finding in run.assessment.findings:
-        title = names.opening(finding.name.replace("_", " "))
+        title = opening(finding.name.replace("_", " "))
         paste = [Code(finding.paste)] if finding.paste else []
         boxes.append(
             Callout(title, (finding.message, finding.remedy, *paste), figure=finding.figure)
@@ -76,14 +76,10 @@ def _provenance(run: Run) -> Section:
         approximation = (
             fit.approximation and f"; {fit.approximation.name}: {fit.approximation.detail}"
         )
-        rows.append(
-            (names.opening(names.engine_name(engine)), f"{fit.solver} solver{approximation or ''}")
-        )
+        rows.append((opening(engine_name(engine)), f"{fit.solver} solver{approximation or ''}"))
     if run.method == "bayes" and run.problem.free:
         draws = counted(min(run.predicted_over, len(run.draws.flat)), "draw")
-        rows.append(
-            ("Predictions", f"averaged over {draws} ({names.engine_name(run.predicted_by)})")
-        )
+        rows.append(("Predictions", f"averaged over {draws} ({engine_name(run.predicted_by)})"))
     rows.append(
         ("Versions", ", ".join(f"{name} {version}" for name, version in origin.versions.items()))
     )

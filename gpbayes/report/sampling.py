@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gpbayes.records.engine import Draws
+from gpbayes.records.engine_names import engine_name, opening
 from gpbayes.records.exhibits import Chart, Exhibit, Figure, Grid, Line, Rule, Section
 from gpbayes.records.run import Run
 from gpbayes.records.summary import independent
@@ -21,8 +22,8 @@ def sampling_section(run: Run, views: Views) -> Section | None:
     for column in views.columns:
         if not (column.posterior and (draws := column.fit.draws)):
             continue
-        name = names.engine_name(column.engine) + (" (rows checked)" if column.subset else "")
-        exhibits.append(f"{names.opening(name)}: {_sampler(draws)}. {draws.note}".strip())
+        name = engine_name(column.engine) + (" (rows checked)" if column.subset else "")
+        exhibits.append(f"{opening(name)}: {_sampler(draws)}. {draws.note}".strip())
         of, summaries = f", {name}" * (len(views.columns) > 1), column.posterior.values()
         if not independent(draws):
             table[f"R-hat{of}"] = [number(summary.r_hat) for summary in summaries]

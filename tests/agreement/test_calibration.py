@@ -71,7 +71,7 @@ def test_right_engines_pass_on_every_quantity():
 )
 def test_a_fault_fails_in_its_own_engine_and_is_described(fault, diagnosis):
     result = calibrated(**fault)
-    assert (result.verdict, result.headline) == ("fail", "suspect is not calibrated.")
+    assert (result.verdict, result.headline) == ("fail", "Suspect is not calibrated.")
     assert diagnosis in result.tests[0].message
 
 
