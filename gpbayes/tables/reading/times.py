@@ -127,6 +127,7 @@ def _lowered(text: pd.Series) -> pd.Series:
 def _year_first(text: pd.Series, lowered: pd.Series, order: str | None) -> pd.Series:
     if not (known := lowered.str.match(ANY_SPELLING)).all():
         raise CellError(text[~known], NOT_A_DATE)
+    _refuse_false_months(text, lowered.drop_duplicates())
     if order is None:
         open_to_both = lowered[lowered.str.match(DAY_OR_MONTH_FIRST)]
         day = open_to_both.str.replace(DAY_OR_MONTH_FIRST, r"\1", regex=True)
@@ -150,6 +151,22 @@ def _year_first(text: pd.Series, lowered: pd.Series, order: str | None) -> pd.Se
     iso = iso.str.removeprefix("=").str.replace(", | at ", " ", regex=True)
     iso = iso.str.replace(" ?(?:utc|gmt)$", "z", regex=True).str.replace("utc|gmt", "", regex=True)
     return _with_century(text, iso)
+
+
+def _refuse_false_months(text: pd.Series, distinct: pd.Series) -> None:
+    """Refuse columns that are spelled as months, but more likely hold days or fiscal years."""
+    if len(distinct) < 2:
+        return
+    if distinct.str.fullmatch(r"\d{4}[-/]\d\d").all():
+        year, after = distinct.str.slice(0, 4).astype(int), distinct.str.slice(5).astype(int)
+        if (after == (year + 1) % 100).all():
+            raise CellError(
+                text, "which looks like a fiscal year. Give the year that it starts in."
+            )
+    if distinct.str.fullmatch(rf"{MONTH}-(?:0[1-9]|[12]\d|3[01])").all():
+        month = distinct.str.slice(0, 3)
+        if (month == month.shift()).mean() >= 0.5:
+            raise CellError(text, "whose number may be a day or a year. Write the year in full.")
 
 
 def _monday(week: str) -> str:

@@ -113,3 +113,15 @@ def test_days_after_a_two_digit_year_are_not_taken_for_years(column):
         column(*cells).times("v")
     assert column(*cells, date_order="ymd").times("v")[2] == np.datetime64("2024-03-03")
     assert column("23.03.24", "24.03.24", "25.03.24").times("v")[2] == np.datetime64("2024-03-25")
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (["2007-08", "2008-09", "2009-10"], "fiscal year"),
+        (["Jan-30", "Jan-31", "Feb-01", "Feb-02"], "a day or a year"),
+    ],
+)
+def test_what_only_looks_like_months_is_refused(cells, message):
+    with pytest.raises(InputError, match=message):
+        read_table({"t": cells}).times("t")
