@@ -1,19 +1,21 @@
 """Are the intervals for counts honest? Simulations of surveillance.py, with the truth known.
 
-    python benchmarks/counts.py [--simulations 30] [--baselines busy|quiet]
+    python benchmarks/counts.py [--simulations 30] [--method bayes|map] [--log FILE]
 
 Each table is fitted twice in closed form, with one kernel and default priors: as negative binomial
-counts, integrating over the hyperparameters, and as a Gaussian on log(1 + y). All scores are of the
-missing cells. Nothing is timed. Each fit's figures go to standard error as they come.
+counts, and as a Gaussian on log(1 + y). All scores are of the missing cells. Nothing is timed.
+"bayes" is what `gpbayes fit` does, and takes about half an hour. "map" is one climb from the
+priors' medians, and takes a few minutes. A log keeps each fit's figures, and resumes a run.
 
-The Gaussian stands at its MAP, which it climbs to from the true scales. It gives a count the
-probability of the values that round to it, and zero all below ½. Its rate is the mean of its own
-lognormal, exp(f + noise²/2) - 1.
+The Gaussian gives a count the probability of the values that round to it, and zero all below ½.
+Its rate is the mean of its own lognormal, exp(f + noise²/2) - 1.
 """
 
 import argparse
 import json
-import sys
+import os
+from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -40,18 +42,18 @@ PARAMETERS = {
     "long term": "term1.rbf_week.lengthscale",
     "dispersion": "dispersion",
 }
-GAUSSIAN_START = np.array([*list(TRUTH.values())[:3], 1.0, 0.5, 0.4])  # Then amplitudes and noise.
 SETTINGS = {"busy": BUSY, "quiet": QUIET}
 LEVEL = 0.95
 ESS, PREDICTED_OVER = 100, 16  # The error that these leave averages out over the simulations.
 
 
-def scores(model: Model, table: pd.DataFrame, seed: int) -> dict[str, float]:
+def scores(model: Model, table: pd.DataFrame, seed: int, method: str) -> dict[str, float]:
     """Fit the reported cells, and judge the fit on the others."""
     problem = bind(model, table)
     engine = ClosedFormEngine(problem, jobs=1)
-    if model.transform:
-        draws = Draws.point(engine.optimise(seed, start=GAUSSIAN_START).values)
+    if method == "map":
+        start = np.array([np.exp(p.prior.mu) if p.positive else p.prior.mu for p in problem.free])
+        draws = Draws.point(engine.optimise(seed, start=start).values)
     else:
         draws = engine.sample(ESS, seed)
     medians, few = problem.named(quantiles(draws, draws.flat, [0.5])[0]), draws.thin(PREDICTED_OVER)
@@ -104,16 +106,20 @@ def report(results: pd.DataFrame) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--simulations", type=int, default=30)
-    parser.add_argument("--baselines", choices=SETTINGS)
+    parser.add_argument("--method", choices=("bayes", "map"), default="bayes")
+    parser.add_argument("--log", type=Path, default=Path(os.devnull))
     asked, results = parser.parse_args(), []
-    for seed in range(1, asked.simulations + 1):
-        for setting in [asked.baselines] if asked.baselines else SETTINGS:
+    done = list(map(json.loads, asked.log.read_text().splitlines())) if asked.log.exists() else []
+    for seed, setting, name in product(range(1, asked.simulations + 1), SETTINGS, MODELS):
+        labels = {"baselines": setting, "model": name, "seed": seed, "method": asked.method}
+        figures = next((each for each in done if labels.items() <= each.items()), None)
+        if figures is None:
             table = simulate(seed, baselines=SETTINGS[setting])
-            for name, model in MODELS.items():
-                labels = {"baselines": setting, "model": name, "seed": seed}
-                results.append(labels | scores(model, table, seed))
-                print(json.dumps(results[-1]), file=sys.stderr, flush=True)
-    report(pd.DataFrame(results))
+            figures = labels | scores(MODELS[name], table, seed, asked.method)
+            with asked.log.open("a") as log:
+                print(json.dumps(figures), file=log)
+        results.append(figures)
+    report(pd.DataFrame(results).drop(columns="method"))
 
 
 if __name__ == "__main__":

@@ -6,14 +6,14 @@ from typing import Unpack
 from threadpoolctl import threadpool_limits
 
 from gpbayes.agreement import Witness, compare
-from gpbayes.api.fit import fit_closed_form, without_priors
+from gpbayes.api.fit import fit_closed_form, refuse_missed_rows, without_priors
 from gpbayes.api.options import Options, Running, Subject, as_study
 from gpbayes.api.prepare import Prepared, prepare
 from gpbayes.api.results import CheckResult
 from gpbayes.api.runs import closed_form, closed_form_on, finish
 from gpbayes.closed_form import ClosedFormEngine
-from gpbayes.records.comparison import Comparison, Level, Status
-from gpbayes.records.engine import Draws, Engine
+from gpbayes.records.comparison import Check, Comparison, Level, Status
+from gpbayes.records.engine import Approximation, Draws, Engine
 from gpbayes.spec.model import Likelihood
 from gpbayes.spec.study import Data, Study
 from gpbayes.tables.problem import Problem
@@ -67,6 +67,8 @@ def cross_check(prepared: Prepared, running: Running) -> CrossCheck:
         running.progress("Optimising")
         engine = closed_form(prepared, running)
         problem, solver = engine.problem, prepared.study.pymc_solver
+        if problem.likelihood is Likelihood.GAUSSIAN and problem.jitter:
+            refuse_missed_rows(engine, engine.optimise(running.seed))
         running.progress("Setting up PyMC")
         pymc: PymcEngine | LatentEngine
         if problem.likelihood is Likelihood.GAUSSIAN:
@@ -76,15 +78,17 @@ def cross_check(prepared: Prepared, running: Running) -> CrossCheck:
         checked, obstacle = subset(problem, pymc.most_rows), pymc.obstacle
         if checked is not problem:
             pymc = type(pymc)(checked, running.cores)
-        witnesses = []
+        witnesses, reference = [], closed_form_on(checked, engine, running)
         if isinstance(pymc, PymcEngine):  # The latent engine's own identity level is untuned.
             few = subset(checked, WITNESS_ROWS)
             label = "untuned gp.Marginal" + ("" if few is checked else f" on {len(few)} rows")
             untuned = PymcEngine(few, running.cores).reference()
             witnesses.append(Witness(label, few, _exact(few, engine, running), untuned))
+        elif checked is not problem:  # On so few rows, a truncated basis is the slower way.
+            reference = _exact(checked, engine, running)
         comparison = compare(
             checked,
-            closed_form_on(checked, engine, running),
+            reference,
             pymc,
             seed=running.seed,
             asked=prepared.asked,
@@ -116,12 +120,30 @@ def conclude(prepared: Prepared, running: Running, crossed: CrossCheck) -> Check
             fits[engine.name] = replace(own, ml=without_priors(engine, own.map, running.seed))
         else:
             fits[engine.name] = fit_closed_form(engine, running, "bayes")
+            if engine.solver != own.solver and engine.approximation:
+                comparison = _with_unchecked_solver(comparison, engine.approximation)
         if exact := _draws_in_place_of_laplace(crossed):
             predicted_by = crossed.other.name
             fits[predicted_by] = replace(fits[predicted_by], draws=exact)
             comparison = replace(comparison, reasons=(FROM_NUTS, *comparison.reasons))
         run = finish(prepared, running, engine, fits, "bayes", comparison, predicted_by)
     return CheckResult(run, engine, crossed.other)
+
+
+def _with_unchecked_solver(comparison: Comparison, whole: Approximation) -> Comparison:
+    """The subset had another solver, so the whole table's must answer for its own error."""
+    said = f"The fit of every row uses {whole.name} ({whole.detail})."
+    if whole.settled or comparison.verdict is not Status.PASS:
+        return replace(comparison, reasons=(*comparison.reasons, said))
+    said += " It had not settled."
+    unsettled = Check(Level.PREDICTION, "closed_form: settled", Status.INCONCLUSIVE, 1, 0, said)
+    return replace(
+        comparison,
+        verdict=Status.INCONCLUSIVE,
+        headline=f"The comparison on {comparison.rows_checked:,} rows held, but is inconclusive.",
+        reasons=(said, *comparison.reasons),
+        checks=(*comparison.checks, unsettled),
+    )
 
 
 def _draws_in_place_of_laplace(crossed: CrossCheck) -> Draws | None:

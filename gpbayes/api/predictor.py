@@ -22,7 +22,7 @@ from gpbayes.tables.arrays import Matrix
 from gpbayes.tables.derived import with_sites
 from gpbayes.tables.problem import Problem
 from gpbayes.tables.reading import Table, read_table
-from gpbayes.tables.targets import Targets
+from gpbayes.tables.targets import Targets, fitted_sites
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -62,9 +62,9 @@ class Predictor:
         term
             One named term's component, without the mean, on the scale that is fitted.
         sum_by
-            A column of `data`. Gives a total for each of its labels, from joint draws.
+            A column of `data` or `sites`. Gives a total for each of its labels, from joint draws.
         sites
-            A table with the coordinates of sites that were not fitted.
+            A table of sites: the coordinates of new ones, an exposure, or a column to sum by.
         reading
             How to read the file, where that is ambiguous.
 
@@ -74,7 +74,7 @@ class Predictor:
         for a new observation; and `extrapolated`.
         """
         level = self.level if level is None else Forecast(level=level).level
-        table = self._read(data, reading, sites)
+        table = self._read(data, reading, sites, sum_by)
         targets = Targets.read(self.problem, table)
         with threadpool_limits(1):
             if sum_by is None:
@@ -110,11 +110,20 @@ class Predictor:
         return Query(_complete(Targets.read(self.problem, table), table).rows, term)
 
     def _read(
-        self, data: Data, reading: ReadOptions | None = None, sites: Data | None = None
+        self,
+        data: Data,
+        reading: ReadOptions | None = None,
+        sites: Data | None = None,
+        sum_by: str | None = None,
     ) -> Table:
-        names = self.problem.encoding.names
-        table = read_table(data, reading or ReadOptions(), names)
-        return table if sites is None else with_sites(table, read_table(sites, wanted=names), names)
+        encoding, reading = self.problem.encoding, reading or ReadOptions()
+        table = read_table(data, reading, encoding.names)
+        if sites is None:
+            return table
+        wanted = [*encoding.names, *filter(None, [encoding.exposure])]
+        positions = read_table(sites, reading.for_other_files(), wanted)
+        fitted = fitted_sites(self.problem)
+        return with_sites(table, positions, wanted, as_text=sum_by, fitted=fitted)
 
 
 @dataclass(eq=False)

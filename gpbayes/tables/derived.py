@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,9 +16,20 @@ from gpbayes.tables.reading import Table, read_table
 MOST_BINS = 100_000
 
 
-def with_sites(table: Table, sites: Table, wanted: Sequence[str]) -> Table:
-    """Add the `wanted` columns that only `sites` has, matching rows by the column they share."""
-    added = [name for name in wanted if not table.has(name) and sites.has(name)]
+def with_sites(
+    table: Table,
+    sites: Table,
+    wanted: Sequence[str],
+    *,
+    as_text: str | None = None,
+    fitted: pd.DataFrame | None = None,
+) -> Table:
+    """Add the `wanted` columns that only `sites` has, matching rows by the column they share.
+
+    `as_text` is one more column, of labels. `fitted` stands in for sites that `sites` lacks.
+    """
+    asked = dict.fromkeys([*wanted, *filter(None, [as_text])])
+    added = [name for name in asked if not table.has(name) and sites.has(name)]
     if not added:
         return table
     shared = [name for name in sites.columns if name and table.has(name)]
@@ -28,7 +40,8 @@ def with_sites(table: Table, sites: Table, wanted: Sequence[str]) -> Table:
             f"They share {listed(keys) or 'none'}."
         )
     (key,) = keys
-    known = pd.DataFrame({name: sites.numbers(name) for name in added}, index=sites.labels(key))
+    cells = {n: _numbers_or_names(sites, n) if n in wanted else sites.labels(n) for n in added}
+    known = pd.DataFrame(cells, index=sites.labels(key))
     distinct = (
         ~known.reset_index(allow_duplicates=True).duplicated().to_numpy() & known.index.notna()
     )
@@ -39,7 +52,10 @@ def with_sites(table: Table, sites: Table, wanted: Sequence[str]) -> Table:
             f"{listed(added)} in {sites.where(int((known.index == site).argmax()))}. "
             "A site has one position."
         )
-    labels = pd.Index(table.labels(key))
+    known, labels = known[distinct], pd.Index(table.labels(key))
+    if fitted is not None and fitted.index.name == table.find(key):
+        others = fitted.drop(known.index, errors="ignore").reindex(columns=added)
+        known = pd.concat([known, others])
     if (unknown := labels.notna() & ~labels.isin(known.index)).any():
         row = int(unknown.argmax())
         raise InputError(
@@ -47,9 +63,16 @@ def with_sites(table: Table, sites: Table, wanted: Sequence[str]) -> Table:
             f"is not in {sites.name}, so its {listed(added)} cannot be looked up."
         )
     frame = table.frame.copy()
-    for name, values in known[distinct].reindex(labels).items():
+    for name, values in known.reindex(labels).items():
         frame.insert(frame.shape[1], name, values.to_numpy(), allow_duplicates=True)
     return replace(table, columns=(*table.columns, *added), frame=frame, habits=None)
+
+
+def _numbers_or_names(sites: Table, column: str) -> Any:
+    """A column of words, such as districts, is labels. A slip among numbers is still an error."""
+    labels = sites.labels(column)
+    worded = all(label is None or label[0].isalpha() for label in labels)
+    return labels if worded else sites.numbers(column)
 
 
 def binned(events: Table, model: Model, width: float | str) -> Table:

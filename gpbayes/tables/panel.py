@@ -15,6 +15,7 @@ from gpbayes.tables.problem import Problem
 from gpbayes.tables.reading import Table
 
 SPARSEST = 0.25  # With fewer of the cells filled, the rows are scattered points, not a grid.
+SLIPS = 0.1  # The share of the times at which a site's name may stand at a second position.
 OFF_GRID = 1e-6  # In steps: more than rounding error, less than any real irregularity.
 
 
@@ -79,13 +80,16 @@ class Panel:
 
     @property
     def label(self) -> int | None:
-        """The input whose labels name the sites: no two rows share its label and a time."""
+        """The input whose labels name the sites.
+
+        A district's label is on two sites at most times. A site's is so only by a slip.
+        """
         x = self.problem.rows.x
+        cells, times = _numbered(x).max(), len(np.unique(x[:, self.time]))
         for column, each in enumerate(self.problem.encoding.inputs):
-            if (
-                isinstance(each, LabelInput)
-                and _numbered(x[:, [column, self.time]]).max() == len(x) - 1
-            ):
+            if not isinstance(each, LabelInput):
+                continue
+            if cells - _numbered(x[:, [column, self.time]]).max() < SLIPS * times:
                 return column
         return None
 
@@ -110,23 +114,23 @@ class Panel:
         return grid.take(~pd.DataFrame(x).duplicated().to_numpy()[len(present) :])
 
     def refuse_moving_sites(self, table: Table) -> None:
-        """A named site has one position."""
+        """A named site has one position, in rows with no count too."""
         if (label := self.label) is None:
             return
-        x, encoding = self.problem.rows.x, self.problem.encoding
-        first = np.unique(x[:, label], return_index=True, return_inverse=True)
-        earlier = first[1][first[2]]
+        encoding = self.problem.encoding
+        x = encoding.encode(table).x
         for column in set(encoding.continuous) - {self.time}:
-            if (moved := x[:, column] != x[earlier, column]).any():
-                row = int(moved.argmax())
-                here, there = (
-                    table.where(int(self.problem.positions[i])) for i in (row, earlier[row])
-                )
-                site = encoding.inputs[label].decode(x[[row], label])[0]
+            given = np.flatnonzero(~np.isnan(x[:, [label, column]]).any(axis=1))
+            _, first, site = np.unique(x[given, label], return_index=True, return_inverse=True)
+            earlier = given[first[site]]
+            if (moved := x[given, column] != x[earlier, column]).any():
+                row, before = int(given[moved.argmax()]), int(earlier[moved.argmax()])
+                here, there = table.where(row), table.where(before)
+                site = table.labels(encoding.names[label])[row]
                 raise InputError(
                     f'{table.name}, {here}: {encoding.names[label]} "{site}" has '
                     f"{encoding.names[column]} {x[row, column]:.10g}, but "
-                    f"{x[earlier[row], column]:.10g} in {there}. A site has one position."
+                    f"{x[before, column]:.10g} in {there}. A site has one position."
                 )
 
 

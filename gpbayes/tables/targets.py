@@ -31,17 +31,17 @@ class Targets:
 
     @classmethod
     def read(cls, problem: Problem, table: Table) -> Self:
-        """Every row of a table. A site that was fitted need not bring its coordinates again."""
+        """Every row of a table. A site that was fitted need not repeat what is constant."""
         refuse_too_many(len(table))
         encoding = problem.encoding
-        lacking = not all(map(table.has, encoding.names))
-        if lacking and (panel := Panel.find(problem)) and panel.label is not None:
-            sites = cls.made(problem, problem.rows.take(panel.first_rows)).inputs
-            sites = sites.drop(columns=encoding.names[panel.time])
-            if table.has(encoding.names[panel.label]):
-                table = with_sites(
-                    table, replace(read_table(sites), name="the fitted data"), encoding.names
-                )
+        needed = [*encoding.names, *filter(None, [encoding.exposure])]
+        sites = None if all(map(table.has, needed)) else fitted_sites(problem)
+        if sites is not None and table.has(sites.index.name):
+            if all(map(table.has, encoding.names)):  # A new site then only lacks its exposure.
+                named = pd.Index(table.labels(sites.index.name), name=sites.index.name)
+                sites = sites.reindex(named.dropna().unique())[needed[-1:]]
+            name = "the fitted data (--sites gives new ones)"
+            table = with_sites(table, replace(read_table(sites), name=name), needed)
         rows = encoding.encode(table)
         return cls(rows, pd.DataFrame({each.name: _cells(each, table) for each in encoding.inputs}))
 
@@ -66,9 +66,25 @@ class Targets:
             if isinstance(each, LabelInput):
                 beyond |= ~np.isin(x, fitted)
             else:
+                if any(column == longitude for longitude, _ in problem.encoding.spheres):
+                    # Degrees east of the data's middle, so that the date line is no edge.
+                    middle = np.angle(np.exp(1j * np.radians(fitted)).sum(), deg=True)
+                    x, fitted = ((each - middle + 180) % 360 for each in (x, fitted))
                 edge = EDGE * np.ptp(fitted)
                 beyond |= (x < fitted.min() - edge) | (x > fitted.max() + edge)
         return beyond & self.complete
+
+
+def fitted_sites(problem: Problem) -> pd.DataFrame | None:
+    """Each named site of a panel, by name: its other inputs, and its exposure if constant."""
+    panel, encoding = Panel.find(problem), problem.encoding
+    if panel is None or (label := panel.label) is None:
+        return None
+    rows = panel.at(panel.times[:1])
+    sites = Targets.made(problem, rows).inputs.drop(columns=encoding.names[panel.time])
+    if encoding.exposure:
+        sites[encoding.exposure] = rows.exposure
+    return sites.set_index(encoding.names[label])
 
 
 def _cells(column: Input, table: Table) -> Any:

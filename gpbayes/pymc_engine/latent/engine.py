@@ -6,33 +6,27 @@ from typing import Any
 import arviz
 import numpy as np
 import pymc as pm
-import pytensor.tensor as pt
-from pytensor.graph.rewriting.utils import rewrite_graph
-from scipy.linalg import block_diag
 
-from gpbayes.pymc_engine import nuts
-from gpbayes.pymc_engine.atlas import Atlas, relabellings
-from gpbayes.pymc_engine.backend import Program, contained, program
-from gpbayes.pymc_engine.latent.guide import Guide, Guiding
-from gpbayes.pymc_engine.latent.guided import GuidedLatent
+from gpbayes.pymc_engine.backend import Program, contained
+from gpbayes.pymc_engine.latent.guide import Guide
 from gpbayes.pymc_engine.latent.model import latent_model
 from gpbayes.pymc_engine.latent.predict import LatentPredictor
-from gpbayes.pymc_engine.modes import Mode, weighty, workers
+from gpbayes.pymc_engine.latent.sampler import Sampler
 from gpbayes.pymc_engine.posterior import Posterior, checked_program
 from gpbayes.pymc_engine.priors import variable_name
 from gpbayes.records.comparison import Quantity, Restrictions
 from gpbayes.records.engine import Densities, Draws, Prediction, Query, Values
-from gpbayes.records.latent import LATENT, LatentDraws
+from gpbayes.records.latent import LATENT
 from gpbayes.spec.errors import InputError
 from gpbayes.spec.model import choice
-from gpbayes.tables.arrays import Array, Vector
+from gpbayes.tables.arrays import Vector
 from gpbayes.tables.problem import Problem
 
-SUBSET_ROWS = 200  # A gradient then takes 2 ms, and a check's 30,000 of them a minute.
+WHOLE_ROWS = 250  # A gradient then takes 6 ms, and a check's 25,000 of them a few minutes.
+SUBSET_ROWS = 144  # About a minute, which leaves time to fit the whole table as well.
 MOST_ROWS = 2_500  # A gradient then takes a second or two, and a check all night.
 SOLVERS = ("auto", "latent")
 FIXED_ESS = 4_000  # With no hyperparameters to draw, the means are then good to 0.02 sd.
-WATCHED_ROWS = 4  # Latent values that must mix too, beside the hyperparameters.
 
 
 class LatentEngine:
@@ -47,7 +41,7 @@ class LatentEngine:
     jobs
         The most cores to use. Results do not depend on it.
     solver
-        "latent" offers to check every row, however long it takes; "auto" at most 200.
+        "latent" offers to check every row, however long it takes; "auto" does up to 250.
     """
 
     name, solver, approximation = "pymc", "latent", None
@@ -60,7 +54,10 @@ class LatentEngine:
     def __init__(self, problem: Problem, jobs: int = 1, solver: str = "auto") -> None:
         self.problem, self.jobs = problem, jobs
         asked = choice(solver, SOLVERS, "PyMC solver for counts and labels")
-        self.most_rows = SUBSET_ROWS if asked == "auto" else MOST_ROWS
+        if asked == "latent":
+            self.most_rows = MOST_ROWS
+        else:
+            self.most_rows = WHOLE_ROWS if len(problem) <= WHOLE_ROWS else SUBSET_ROWS
 
     @contained()
     def evaluate(self, values: Values) -> Densities:
@@ -145,62 +142,9 @@ class LatentEngine:
         return checked_program(model.value_vars, [model.logp(vars=[model["f"], model["y"]])])
 
     @cached_property
-    def _sampler(self) -> "Sampler":
+    def _sampler(self) -> Sampler:
         return Sampler(self._affordable, self.jobs)
 
     @cached_property
     def _predictor(self) -> LatentPredictor:
         return LatentPredictor(self.problem)
-
-
-class Sampler:
-    """NUTS on the guided model. A point is the unconstrained hyperparameters, then a and b."""
-
-    def __init__(self, problem: Problem, jobs: int) -> None:
-        guiding, self._free = Guiding(problem), len(problem.free)
-        guide, self._posterior, modes = guiding.settle(jobs)
-        self._modes = weighty(modes, len(problem)) if modes else [Mode(np.empty(0), 0.0, np.eye(0))]
-        self._order = order = guiding.order(self._posterior.to_values(self._modes[0].point))
-        self._threads = workers(len(problem), jobs)
-        model = latent_model(
-            problem.take(order),
-            GuidedLatent,
-            targets=guide.targets[order],
-            variances=guide.variances[order],
-        )[0]
-        # Merging leaves one `Regress` where the potential and the likelihood each had their own.
-        height = rewrite_graph(model.logp(), include=["merge", "canonicalize", "stabilize"])
-        self._density = checked_program(model.value_vars, [height, *pt.grad(height, model.value_vars)])
-        self._latent = program(model.value_vars, model.replace_rvs_by_values([model["f"]]))
-
-    def density(self, point: Vector) -> tuple[float, Vector]:
-        """The log density that NUTS follows, and its gradient."""
-        height, *slopes = self._density(*self._inputs(point))
-        gradient = np.hstack(slopes)
-        if np.isfinite(height + gradient.sum()):
-            return float(height), gradient
-        return -np.inf, np.zeros(len(point))
-
-    def latent(self, point: Vector) -> Vector:
-        """The function at the problem's rows."""
-        f: Vector = self._latent(*self._inputs(point))[0][np.argsort(self._order)]
-        return f
-
-    def sample(self, ess: int, seed: int) -> Draws:
-        """Draw until the hyperparameters, and some latent values, have `ess` effective draws."""
-        extra, twins = 2 * len(self._order), self._posterior.problem.twins
-        modes = [
-            Mode(np.pad(m.point, (0, extra)), m.height, block_diag(m.factor, np.eye(extra)))
-            for m in self._modes
-        ]
-        atlas = Atlas(self.density, modes, relabellings(twins, self._free + extra))
-        chains = nuts.sample(atlas, ess, seed, self._threads, self._watched)
-        values = self._posterior.to_values(self._watched(chains.points)[..., : self._free])
-        latent = np.apply_along_axis(self.latent, -1, chains.points)
-        return LatentDraws(values, "nuts", stats=chains.stats | {LATENT: latent})
-
-    def _watched(self, points: Array) -> Array:
-        return self._posterior.ordered(points[..., : self._free + WATCHED_ROWS])
-
-    def _inputs(self, point: Vector) -> list[Any]:
-        return [*point[: self._free], *point[self._free :].reshape(2, -1)]

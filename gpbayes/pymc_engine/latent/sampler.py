@@ -1,0 +1,78 @@
+"""NUTS on the hyperparameters and the latent function together."""
+
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.graph.rewriting.utils import rewrite_graph
+from scipy.linalg import block_diag
+
+from gpbayes.pymc_engine import nuts
+from gpbayes.pymc_engine.atlas import Atlas, relabellings
+from gpbayes.pymc_engine.backend import program
+from gpbayes.pymc_engine.latent.guide import Guiding
+from gpbayes.pymc_engine.latent.guided import GuidedLatent
+from gpbayes.pymc_engine.latent.model import latent_model
+from gpbayes.pymc_engine.modes import Mode, weighty, workers
+from gpbayes.pymc_engine.posterior import checked_program
+from gpbayes.records.engine import Draws
+from gpbayes.records.latent import LATENT, LatentDraws
+from gpbayes.tables.arrays import Array, Vector
+from gpbayes.tables.problem import Problem
+
+WATCHED_ROWS = 4  # Latent values that must mix too, beside the hyperparameters.
+
+
+class Sampler:
+    """NUTS on the guided model. A point is the unconstrained hyperparameters, then a and b."""
+
+    def __init__(self, problem: Problem, jobs: int) -> None:
+        guiding, self._free = Guiding(problem), len(problem.free)
+        guide, self._posterior, modes = guiding.settle(jobs)
+        self._modes = weighty(modes, len(problem)) if modes else [Mode(np.empty(0), 0.0, np.eye(0))]
+        self._order = order = guiding.order(self._posterior.to_values(self._modes[0].point))
+        self._threads = workers(len(problem), jobs)
+        model = latent_model(
+            problem.take(order),
+            GuidedLatent,
+            targets=guide.targets[order],
+            variances=guide.variances[order],
+        )[0]
+        # Merging leaves one `Regress` where the potential and the likelihood each had their own.
+        height = rewrite_graph(model.logp(), include=["merge", "canonicalize", "stabilize"])
+        self._density = checked_program(
+            model.value_vars, [height, *pt.grad(height, model.value_vars)]
+        )
+        self._latent = program(model.value_vars, model.replace_rvs_by_values([model["f"]]))
+
+    def density(self, point: Vector) -> tuple[float, Vector]:
+        """The log density that NUTS follows, and its gradient."""
+        height, *slopes = self._density(*self._inputs(point))
+        gradient = np.hstack(slopes)
+        if np.isfinite(height + gradient.sum()):
+            return float(height), gradient
+        return -np.inf, np.zeros(len(point))
+
+    def latent(self, point: Vector) -> Vector:
+        """The function at the problem's rows."""
+        f: Vector = self._latent(*self._inputs(point))[0][np.argsort(self._order)]
+        return f
+
+    def sample(self, ess: int, seed: int) -> Draws:
+        """Draw until the hyperparameters, and some latent values, have `ess` effective draws."""
+        extra, twins = 2 * len(self._order), self._posterior.problem.twins
+        modes = [
+            Mode(np.pad(m.point, (0, extra)), m.height, block_diag(m.factor, np.eye(extra)))
+            for m in self._modes
+        ]
+        atlas = Atlas(self.density, modes, relabellings(twins, self._free + extra))
+        chains = nuts.sample(atlas, ess, seed, self._threads, self._watched)
+        values = self._posterior.to_values(self._watched(chains.points)[..., : self._free])
+        latent = np.apply_along_axis(self.latent, -1, chains.points)
+        return LatentDraws(values, "nuts", stats=chains.stats | {LATENT: latent})
+
+    def _watched(self, points: Array) -> Array:
+        return self._posterior.ordered(points[..., : self._free + WATCHED_ROWS])
+
+    def _inputs(self, point: Vector) -> list[Any]:
+        return [*point[: self._free], *point[self._free :].reshape(2, -1)]
