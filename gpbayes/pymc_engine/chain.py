@@ -62,9 +62,12 @@ class Chain:
         return np.array(points), stats | {"logp": np.array(heights)}
 
     def close(self) -> None:
-        """Stop the sampler's thread."""
+        """Stop the sampler, and end its threads."""
         if self._sampler:
             self._sampler.cancel()
+        # It keeps a thread for each core while it lives, and it refers back to this chain, so it
+        # would live until the next full garbage collection.
+        self._sampler = None
 
     def _run_past(self, count: int) -> None:
         """A draw's statistics are stored after `_record` has seen it, so wait for one more."""

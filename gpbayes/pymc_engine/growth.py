@@ -137,6 +137,8 @@ class _Grower:
         query = Query(replace(self.problem.encoding.rows(probes), x=probes))
         old, new = (Predictor(each, 1)(draws, query).function for each in (coarse, fine))
         shifts = np.maximum(abs(new.mean - old.mean), abs(new.sd - old.sd))
+        if not np.isfinite(shifts).all():  # One of the two has no Cholesky factor at the mode.
+            return np.inf
         return float(max(tilts.max(), np.nan_to_num(shifts / new.sd).max()))
 
     def _survey(self, point: Vector) -> list[Mode]:

@@ -1,11 +1,15 @@
+import re
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from gpbayes.agreement import compare
+from gpbayes.closed_form import ClosedFormEngine
 from gpbayes.pymc_engine import PymcEngine, growth
 from gpbayes.pymc_engine.engine import SUBSET_ROWS
+from gpbayes.records.comparison import Level, Status
 from gpbayes.records.engine import Draws, Query
 from gpbayes.spec.errors import InputError
 from tests.pymc_engine.planted import with_too_few_functions, with_too_tight_a_box
@@ -44,9 +48,32 @@ def test_hsgp_reproduces_the_motorcycle_fit_over_the_rows_it_must_cover():
 
 
 @pytest.mark.parametrize("plant", [with_too_few_functions, with_too_tight_a_box])
-def test_a_planted_basis_is_wrong_by_more_than_a_comparison_allows(plant):
+def test_a_planted_basis_is_wrong_and_its_comparison_says_by_how_much(plant):
     problem = motorcycle()
-    assert error_in_sds(plant(problem), MOTORCYCLE_MAP, problem.rows.x) > 0.25
+    engine = plant(problem)
+    assert engine.approximation.settled
+    assert error_in_sds(engine, MOTORCYCLE_MAP, problem.rows.x) > 0.25
+    comparison = compare(problem, ClosedFormEngine(problem, jobs=1), engine, seed=0)
+    assert comparison.verdict is Status.INCONCLUSIVE
+    troubles = {check.level for check in comparison.checks if check.status is not Status.PASS}
+    assert Level.OPTIMUM in troubles
+    (error,) = re.findall(r"largest error is ([\d.]+)", " ".join(comparison.reasons))
+    assert float(error) > 0.25
+
+
+def test_a_finer_basis_that_cannot_be_factored_is_no_sign_of_settling(monkeypatch):
+    movements = []
+
+    def against_a_singular_basis(grower, modes, posterior, coarse, fine):
+        gram, *sums = fine._fixed_sums
+        fine._fixed_sums = [-1e6 * gram, *sums]
+        movements.append(movement(grower, modes, posterior, coarse, fine))
+        raise growth.TooLarge
+
+    movement = growth._Grower.movement
+    monkeypatch.setattr(growth._Grower, "movement", against_a_singular_basis)
+    assert PymcEngine(problem_of("rbf(lengthscale=1, amplitude=1)", noise=0.3), 1, "hsgp").obstacle
+    assert movements[0] > growth.SETTLED_WITHIN
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,8 @@
+import gc
 import itertools
 
 import numpy as np
+import psutil
 import pytest
 from arviz_stats.base import array_stats
 
@@ -89,3 +91,15 @@ def test_an_error_in_the_density_is_raised_and_does_not_hang():
 
     with pytest.raises(ZeroDivisionError):
         nuts.sample(Atlas(density, [Mode(np.zeros(1), 0.0, np.eye(1))]), 100, seed=0, threads=1)
+
+
+def test_the_samplers_threads_end_without_waiting_for_the_garbage_collector(request):
+    atlas = Atlas(lambda z: (-z @ z / 2, -z), [Mode(np.zeros(1), 0.0, np.eye(1))])
+    gc.disable()
+    request.addfinalizer(gc.enable)
+    counts = []
+    for _ in range(2):  # Libraries may start threads of their own on first use.
+        nuts.sample(atlas, 100, seed=0, threads=1)
+        counts.append(psutil.Process().num_threads())
+    # A leak is at least one for each chain. The last chain's may still be on their way out.
+    assert counts[1] < counts[0] + nuts.CHAINS
