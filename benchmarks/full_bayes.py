@@ -23,6 +23,7 @@ from gpbayes.spec.model_file import read_study
 
 HERE = Path(__file__).parent
 SEEDS = (1, 2, 3)
+BASELINE_DRAWS = {"mcycle": 800, "co2": 450}  # For each chain. Those past the ESS are not charged.
 
 
 def plain(case: str, *options: str) -> dict:
@@ -60,7 +61,7 @@ def main() -> None:
 
         ours = statistics.median(check_seconds(model, seed) for seed in SEEDS)
         rate = statistics.median(draws_per_second(model, seed) for seed in SEEDS)
-        baseline = plain(case)
+        baseline = plain(case, "--draws", str(BASELINE_DRAWS[case]))
         print(json.dumps(baseline), file=sys.stderr)
         # A baseline that stopped short of the ESS would have needed longer than it took.
         theirs = baseline["seconds_to_ess"] or baseline["total_seconds"]
