@@ -6,7 +6,8 @@
 hsgp: effective draws a second on 7,305 days, with the coefficients integrated out and with them
 sampled. The series is simulated and smooth, so that the peer finishes in minutes; `--births` takes
 the shipped model, on which the peer needs hours. Our time includes choosing the basis and finding
-the mode. The peer is given both, and its compiling is not counted.
+the mode, and our warm-up. The peer is given both, and neither its compiling nor its warm-up is
+counted, since the warm-up would be more than half of so short a run.
 
 prediction: seconds for each posterior draw at 10,000 points, for a Bayesian `gpbayes.fit` and for
 PyMC's `conditional`. PyMC's best case, the diagonal alone and compiled once, is timed as well.
@@ -15,6 +16,7 @@ PyMC's `conditional`. PyMC's best case, the diagonal alone and compiled once, is
 import argparse
 import json
 import os
+import sys
 import time
 from dataclasses import asdict
 from pathlib import Path
@@ -95,7 +97,9 @@ def hsgp(options):
     engine = PymcEngine(problem, jobs=options.cores, solver="hsgp")
     draws, seconds = timed(engine.sample, 1000, seed=0)
     ours = summary(engine.datatree(draws).posterior, problem.names, seconds)
-    with usual_hsgp(problem, engine.formulation.basis), threadpool_limits(1):
+    print(json.dumps(ours), file=sys.stderr)  # The peer is slow, and may have to be stopped.
+    with usual_hsgp(problem, engine.formulation.basis) as model, threadpool_limits(1):
+        coefficients = {each for each in model.free_RVs if each.name not in problem.names}
         trace = pm.sample(
             options.draws,
             tune=options.tune,
@@ -103,11 +107,18 @@ def hsgp(options):
             cores=options.cores,
             nuts_sampler="nutpie",
             initvals=dict(zip(problem.names, engine.optimise(0).values, strict=True)),
+            compile_kwargs={"jitter_rvs": coefficients},  # Else it would jitter the mode too.
             var_names=problem.names,
+            discard_tuned_samples=False,
             random_seed=0,
             progressbar=False,
         )
-    peer = summary(trace.posterior, problem.names, trace.posterior.attrs["sampling_time"])
+    whole = trace.posterior.attrs["sampling_time"]
+    kept, warming = (
+        int(s["n_steps"].sum()) for s in (trace.sample_stats, trace.warmup_sample_stats)
+    )
+    peer = summary(trace.posterior, problem.names, whole * kept / (kept + warming))
+    peer["seconds_with_warm_up"] = whole
     peer["gradients_per_draw"] = float(trace.sample_stats["n_steps"].mean())
     peer["divergences"] = int(trace.sample_stats["diverging"].sum())
     return {

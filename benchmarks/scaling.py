@@ -1,14 +1,14 @@
-"""Time and memory as tables grow. It prints JSON.
+"""Time and memory as tables grow. It prints a line of JSON as each case ends.
 
     python benchmarks/scaling.py               each solver at 1, 10 and 100 times the size
     python benchmarks/scaling.py CASE...       whole full-Bayes fits: million, sites20, sites1000,
-                                               epidemic
+                                               epidemic; whole checks: births, check100000
 
 The first form times one likelihood, and one with its gradient, on one core. Its memory is the peak
 of the arrays that the gradient allocates. An exponent is the slope of the logarithm of time or
 memory against that of the rows, over the last tenfold step.
 
-The second runs `gpbayes fit` on every core, report included, and gives the process's peak memory.
+The second runs the command on every core, report included, and gives the process's peak memory.
 """
 
 import json
@@ -63,11 +63,15 @@ GROWING = {
     ),
 }
 OF_COUNTS = ["--kernel", str(COUNTS.kernel), "--likelihood", "negative_binomial"]
-FITS = {
-    "million": (lambda: series(1_000_000), ["--x", "t"]),
-    "sites20": (lambda: panel(20, 156), OF_COUNTS),
-    "sites1000": (lambda: panel(1000, 260), OF_COUNTS),
-    "epidemic": (lambda: panel(30, 1108, EPIDEMIC), OF_COUNTS),
+BIRTHS = Path(__file__).parent.parent / "models" / "births.toml"
+# The command, a model file or what makes a table, and the options.
+RUNS = {
+    "million": ("fit", lambda: series(1_000_000), ["--x", "t"]),
+    "sites20": ("fit", lambda: panel(20, 156), OF_COUNTS),
+    "sites1000": ("fit", lambda: panel(1000, 260), OF_COUNTS),
+    "epidemic": ("fit", lambda: panel(30, 1108, EPIDEMIC), OF_COUNTS),
+    "births": ("check", BIRTHS, []),
+    "check100000": ("check", lambda: series(100_000), ["--x", "t"]),
 }
 
 
@@ -102,31 +106,32 @@ def grow(solver, table, model, values):
     return {"sizes": sizes, "exponents": exponents}
 
 
-def fit(table, options):
+def run(verb, source, options):
     with TemporaryDirectory() as folder:
-        file, out = Path(folder, "table.csv"), Path(folder, "out")
-        table().to_csv(file, index=False)
-        command = [Path(sys.executable).with_name("gpbayes"), "fit", file, "--y", "y", "--out", out]
+        file, out = source, Path(folder, "out")
+        if callable(source):
+            file, options = Path(folder, "table.csv"), ["--y", "y", *options]
+            source().to_csv(file, index=False)
+        command = [Path(sys.executable).with_name("gpbayes"), verb, file, "--out", out, *options]
         start = time.perf_counter()
-        process = subprocess.Popen([*command, *options], stdout=sys.stderr)
-        _, status, usage = os.wait4(process.pid, 0)
+        process = subprocess.Popen(command, stdout=sys.stderr)
+        usage = os.wait4(process.pid, 0)[2]
         seconds = time.perf_counter() - start
-        if status:
-            raise SystemExit("The fit failed.")
+        if not (out / "result.json").exists():
+            return {"error": f"gpbayes {verb} wrote no result."}
         result = json.loads((out / "result.json").read_text())
     engine = result["engines"]["closed_form"]
     return {
-        "rows": result["rows"],
+        **{key: result[key] for key in ("rows", "rows_checked", "verdict") if key in result},
         "solver": engine["solver"],
         "seconds": seconds,
         "cpu_seconds": usage.ru_utime + usage.ru_stime,
-        "megabytes": usage.ru_maxrss / 1e3,  # Linux counts it in kilobytes.
+        "megabytes": usage.ru_maxrss * 1024 / 1e6,  # Linux counts it in units of 1,024 bytes.
         "effective_draws": min(each["ess"] for each in engine["posterior"].values()),
     }
 
 
 if __name__ == "__main__":
-    if cases := sys.argv[1:]:
-        print(json.dumps({name: fit(*FITS[name]) for name in cases}, indent=1))
-    else:
-        print(json.dumps({name: grow(*case) for name, case in GROWING.items()}, indent=1))
+    for name in sys.argv[1:] or GROWING:
+        figures = run(*RUNS[name]) if name in RUNS else grow(*GROWING[name])
+        print(json.dumps({name: figures}), flush=True)
