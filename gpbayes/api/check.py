@@ -20,6 +20,7 @@ from gpbayes.tables.problem import Problem
 from gpbayes.tables.subset import subset
 
 WITNESS_ROWS = 600  # The untuned gradient takes about a second there, and grows as the cube.
+FAR_LOWER = 10.0  # In log density: a mode so far below another holds none of the posterior.
 FROM_NUTS = (
     "Laplace's approximation is not shown to be close enough, so the stored draws and the "
     "predictions are those of NUTS on the exact model."
@@ -61,6 +62,7 @@ def cross_check(prepared: Prepared, running: Running) -> CrossCheck:
     """Compare the two engines, with no predictions or findings."""
     # These take seconds, so bad input is refused first.
     from gpbayes.pymc_engine import PymcEngine
+    from gpbayes.pymc_engine.engine import SUBSET_ROWS
     from gpbayes.pymc_engine.latent import LatentEngine
 
     with threadpool_limits(1):
@@ -76,6 +78,10 @@ def cross_check(prepared: Prepared, running: Running) -> CrossCheck:
         else:
             pymc = LatentEngine(problem, running.cores, solver)
         checked, obstacle = subset(problem, pymc.most_rows), pymc.obstacle
+        by_hsgp = solver == "auto" and pymc.solver == "hsgp" and not obstacle
+        if by_hsgp and _too_coarse(pymc, engine, running.seed):
+            checked = subset(problem, SUBSET_ROWS)
+            obstacle = "HSGP settled on a basis that is too coarse to show the best fit"
         if checked is not problem:
             pymc = type(pymc)(checked, running.cores)
         witnesses, reference = [], closed_form_on(checked, engine, running)
@@ -102,6 +108,18 @@ def cross_check(prepared: Prepared, running: Running) -> CrossCheck:
         reason = f"PyMC cannot take every row: {obstacle}."
         comparison = replace(comparison, reasons=(*comparison.reasons, reason))
     return CrossCheck(engine, pymc, comparison)
+
+
+def _too_coarse(hsgp: Engine, exact: Engine, seed: int) -> bool:
+    """Whether HSGP cannot express the exact mode, and has settled on a far lower one.
+
+    It cannot know of detail finer than its basis, such as ripples on a slow drift.
+    """
+    best = exact.optimise(seed)
+    if hsgp.evaluate(best.values).log_likelihood > best.log_likelihood - FAR_LOWER:
+        return False
+    there = exact.evaluate(hsgp.optimise(seed).values)
+    return there.log_likelihood + there.log_prior < best.log_posterior - FAR_LOWER
 
 
 def _exact(part: Problem, engine: ClosedFormEngine, running: Running) -> ClosedFormEngine:

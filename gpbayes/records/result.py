@@ -23,13 +23,17 @@ def to_result(run: Run) -> dict[str, Any]:
             "levels": comparison.levels,
             "checks": [asdict(check) for check in comparison.checks],
         }
+    engines = {name: _engine(problem, fit) for name, fit in run.fits.items()}
+    if comparison and comparison.rows_checked < len(problem):
+        # The other engine's figures are for the subset, so they need their like beside them.
+        engines["closed_form"]["on_subset"] = _engine(problem, comparison.fits["closed_form"])
     findings = run.assessment.findings if run.assessment else ()
     return result | {
         "findings": [
             {"name": f.name, "message": f.message, "remedy": f.remedy, "paste": f.paste}
             for f in findings
         ],
-        "engines": {name: _engine(problem, fit) for name, fit in run.fits.items()},
+        "engines": engines,
         "method": run.method,
         "predicted_by": run.predicted_by,
         "level": run.level,
