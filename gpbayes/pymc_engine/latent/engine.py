@@ -134,7 +134,7 @@ class LatentEngine:
 
     @cached_property
     def _priors(self) -> Posterior:
-        return Posterior(Guide.rough(self._affordable))
+        return Guide.rough(self._affordable).posterior
 
     @cached_property
     def _joint(self) -> Program:

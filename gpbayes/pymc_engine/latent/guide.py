@@ -14,13 +14,13 @@ from pymc.pytensorf import rewrite_pregrad
 from scipy.linalg.lapack import dpstrf
 
 from gpbayes.pymc_engine.backend import Program, program
-from gpbayes.pymc_engine.latent.model import jitter, moments, outcome
+from gpbayes.pymc_engine.latent.model import outcome, prior_covariance
 from gpbayes.pymc_engine.modes import Mode, Search
 from gpbayes.pymc_engine.ops import Tensor, log_det_and_products
 from gpbayes.pymc_engine.posterior import Posterior
 from gpbayes.pymc_engine.priors import Parameters, symbolic
 from gpbayes.pymc_engine.starts import choices
-from gpbayes.records.engine import Query, Values
+from gpbayes.records.engine import Values
 from gpbayes.spec.model import Likelihood
 from gpbayes.tables.arrays import Indices, Matrix, Vector
 from gpbayes.tables.problem import Problem
@@ -39,7 +39,7 @@ SETTLED = 0.3  # In posterior sds, of the mode's move in a round.
 
 @dataclass(frozen=True)
 class Guide:
-    """Pseudo-observations of the latent function, and the `Formulation` of their regression."""
+    """Pseudo-observations of the latent function, and their regression."""
 
     counted: Problem  # With the true y.
     targets: Vector
@@ -71,14 +71,15 @@ class Guide:
         """The regression's likelihood, and the counts' own for the sake of the dispersion."""
         residual = pt.specify_shape(self.targets - parameters["intercept"], self.size)
         log_det, misfit = log_det_and_products(
-            _covariance(self.counted, parameters), self.variances, residual[:, None]
+            prior_covariance(self.counted, parameters), self.variances, residual[:, None]
         )
         pm.Potential("regression", -0.5 * (log_det + misfit.sum()))
         pm.Potential("counts", _expected(self.counted, parameters, pt.as_tensor(self.likely)))
 
-    def conditional(self, parameters: Parameters, query: Query) -> tuple[Tensor, Tensor]:
-        """Nothing is ever predicted from a guide."""
-        raise NotImplementedError
+    @cached_property
+    def posterior(self) -> Posterior:
+        """Of the hyperparameters in the regression."""
+        return Posterior(self)  # type: ignore[arg-type]  # Nothing is predicted from a guide.
 
 
 class Guiding:
@@ -90,7 +91,7 @@ class Guiding:
     def settle(self, jobs: int) -> tuple[Guide, Posterior, list[Mode]]:
         """Fit the hyperparameters to the guide and the guide to them, by turns."""
         guide, modes = Guide.rough(self.problem), list[Mode]()
-        posterior = Posterior(guide)
+        posterior = guide.posterior
         if not self.problem.free:
             return self.updated(guide, np.empty(0)), posterior, modes
         options = choices(posterior)
@@ -100,7 +101,7 @@ class Guiding:
             guide = self.updated(guide, posterior.to_values(modes[0].point))
             if turn > 1 and modes[0].distance(earlier[0]) < SETTLED:
                 break
-            posterior = Posterior(guide)
+            posterior = guide.posterior
         return guide, posterior, modes
 
     def updated(self, guide: Guide, values: Values) -> Guide:
@@ -132,18 +133,15 @@ class Guiding:
     @cached_property
     def _prior(self) -> Program:
         inputs, parameters = symbolic(self.problem)
-        return program(inputs, [parameters["intercept"], _covariance(self.problem, parameters)])
+        return program(
+            inputs, [parameters["intercept"], prior_covariance(self.problem, parameters)]
+        )
 
     @cached_property
     def _derivatives(self) -> Program:
         (inputs, parameters), f = symbolic(self.problem), pt.dmatrix()
         slope = pt.grad(rewrite_pregrad(_expected(self.problem, parameters, f)), f)
         return program([f, *inputs], [slope, pt.grad(slope.sum(), f)])
-
-
-def _covariance(problem: Problem, parameters: Parameters) -> Tensor:
-    covariance = moments(problem, parameters)["cov_func"](problem.rows.x)
-    return covariance + jitter(problem, parameters) * np.eye(len(problem))
 
 
 def _expected(problem: Problem, parameters: Parameters, likely: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
@@ -9,7 +10,9 @@ from gpbayes.pymc_engine.kernels import covariance
 from gpbayes.pymc_engine.ops import Tensor
 from gpbayes.pymc_engine.priors import Parameters, declare
 from gpbayes.spec.model import Likelihood
-from gpbayes.tables.problem import Problem
+from gpbayes.tables.problem import Problem, Term
+
+INTERCEPT_SD = "intercept's prior sd"  # A fixed parameter, where the intercept is integrated out.
 
 
 def latent_model(problem: Problem, process: Any = pm.gp.Latent, **options: Any) -> tuple[Any, Any]:
@@ -28,10 +31,18 @@ def moments(
 ) -> dict[str, Any]:
     """The mean and covariance functions of the latent function, or of one component."""
     terms, width = problem.terms_of(component), problem.rows.x.shape[1]
+    if INTERCEPT_SD in parameters:
+        terms += (Term("intercept", INTERCEPT_SD, ()),)
     return {
         "mean_func": pm.gp.mean.Constant(0.0 if component else parameters["intercept"]),
         "cov_func": covariance(terms, parameters, width, on_lags),
     }
+
+
+def prior_covariance(problem: Problem, parameters: Parameters) -> Tensor:
+    """Of the latent values at the problem's rows."""
+    matrix = moments(problem, parameters)["cov_func"](problem.rows.x)
+    return matrix + jitter(problem, parameters) * np.eye(len(problem))
 
 
 def jitter(problem: Problem, parameters: Parameters) -> Tensor:

@@ -12,6 +12,7 @@ from gpbayes.pymc_engine.atlas import Atlas, relabellings
 from gpbayes.pymc_engine.backend import program
 from gpbayes.pymc_engine.latent.guide import Guiding
 from gpbayes.pymc_engine.latent.guided import GuidedLatent
+from gpbayes.pymc_engine.latent.intercept import with_intercept, without_intercept
 from gpbayes.pymc_engine.latent.model import latent_model
 from gpbayes.pymc_engine.modes import Mode, weighty, workers
 from gpbayes.pymc_engine.posterior import checked_program
@@ -27,6 +28,7 @@ class Sampler:
     """NUTS on the guided model. A point is the unconstrained hyperparameters, then a and b."""
 
     def __init__(self, problem: Problem, jobs: int) -> None:
+        self._whole, problem = problem, without_intercept(problem)
         guiding, self._free = Guiding(problem), len(problem.free)
         guide, self._posterior, modes = guiding.settle(jobs)
         self._modes = weighty(modes, len(problem)) if modes else [Mode(np.empty(0), 0.0, np.eye(0))]
@@ -69,6 +71,7 @@ class Sampler:
         chains = nuts.sample(atlas, ess, seed, self._threads, self._watched)
         values = self._posterior.to_values(self._watched(chains.points)[..., : self._free])
         latent = np.apply_along_axis(self.latent, -1, chains.points)
+        values = with_intercept(self._whole, values, latent, seed)
         return LatentDraws(values, "nuts", stats=chains.stats | {LATENT: latent})
 
     def _watched(self, points: Array) -> Array:

@@ -11,6 +11,7 @@ from gpbayes.pymc_engine.backend import contained
 from gpbayes.pymc_engine.latent import LatentEngine
 from gpbayes.pymc_engine.latent.guide import Guide
 from gpbayes.pymc_engine.latent.guided import GuidedLatent
+from gpbayes.pymc_engine.latent.intercept import with_intercept
 from gpbayes.pymc_engine.latent.model import latent_model
 from gpbayes.pymc_engine.latent.sampler import Sampler
 from gpbayes.records.engine import Draws, Query
@@ -82,7 +83,7 @@ def test_the_gradient_that_nuts_follows_is_the_slope_of_its_density(likelihood):
     problem = small(likelihood)
     with contained():
         density = Sampler(problem, jobs=1).density
-    point = np.random.default_rng(0).normal(0, 0.5, len(problem.free) + 10)
+    point = np.random.default_rng(0).normal(0, 0.5, len(problem.free) - 1 + 10)
     steps = 1e-5 * np.eye(len(point))
     slopes = [(density(point + step)[0] - density(point - step)[0]) / 2e-5 for step in steps]
     assert density(point)[1] == pytest.approx(slopes, abs=1e-4)
@@ -140,3 +141,15 @@ def test_simulated_counts_have_the_mean_of_their_exposure():
 def test_a_gaussian_solver_is_refused_by_name():
     with pytest.raises(InputError, match="latent"):
         LatentEngine(small("poisson"), solver="hsgp")
+
+
+def test_the_intercept_that_is_drawn_afterwards_has_its_conjugate_distribution():
+    problem, f = small("poisson"), PRIOR.rvs(random_state=2)
+    prior = problem.parameter("intercept").prior
+    with contained():
+        drawn = with_intercept(
+            problem, np.tile([1.3, 0.8], (1, 500, 1)), np.tile(f, (1, 500, 1)), 0
+        )
+    gain = prior.sigma**2 * np.linalg.solve(PRIOR.cov + prior.sigma**2, np.ones(5))
+    exact = stats.norm(prior.mu + gain @ (f - prior.mu), prior.sigma * np.sqrt(1 - gain.sum()))
+    assert stats.kstest(drawn[0, :, 2], exact.cdf).pvalue > 0.001
