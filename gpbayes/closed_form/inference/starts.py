@@ -23,6 +23,7 @@ FAVOURED = 0.001, 0.999
 FROM_PRIOR = 1 / 3  # The share of candidates that the priors suggest.
 RUNGS = 0.1, 0.8, 0.45  # Where in its range a lengthscale hops to, most promising first.
 NEARBY = 0.7  # In logs: a hop of less than a factor of two would climb back.
+GAPS = 2.0  # A lengthscale of two gaps between rows is about the shortest that they can show.
 MULTIPLES = {1: 0.7, 2: 0.2, 3: 0.1}  # The strongest line may be a harmonic of the true period.
 
 
@@ -94,6 +95,27 @@ class Starts:
                 and self.lower[position] < to < self.upper[position]
             ):
                 yield moved
+        yield from self._along_one_column(values)
+
+    def _along_one_column(self, values: Vector) -> Iterator[Matrix]:
+        """Starts in which one of several columns explains what the fit takes for noise.
+
+        Rows stand far closer along one column than in the whole space, so that lengthscale can be
+        below its usual range. Such a peak is seldom the highest, but it can hold much of the mass.
+        Each start stands alone, since among others the noisiest would be picked and climb back.
+        """
+        names, usual = self.problem.names, np.sqrt(abs(self.low * self.high))
+        for term in self.problem.terms:
+            reset = np.isin(names, [term.amplitude, "noise"])
+            for factor in (f for f in term.factors if len(set(f.lengthscales)) > 1):
+                for column, name in zip(factor.columns, factor.lengthscales, strict=True):
+                    if name not in names:
+                        continue
+                    position, moved = names.index(name), np.where(reset, usual, values)
+                    moved[position] = to = GAPS * self._geometry([column])[0]
+                    inside = (self.lower < moved) & (moved < self.upper)
+                    if inside[position] and to < values[position] * math.exp(-NEARBY):
+                        yield np.where(inside, moved, values)[None]
 
     def steps(self, values: Vector) -> Vector:
         """A sensible first step in each log. A period's is small: its errors add up over cycles."""
