@@ -92,7 +92,9 @@ class Rounding:
 
 def _reach(problem: Problem, factor: KernelFactor, named: dict[str, float]) -> float:
     """How many times a kernel magnifies the rounding of its inputs: their size over its scale."""
-    sizes = abs(problem.rows.x[:, list(factor.columns)]).max(axis=0)
+    x = problem.rows.x[:, list(factor.columns)]
+    # Whole numbers, such as Unix seconds, are exact however large, and so are their differences.
+    sizes = np.where((x == np.round(x)).all(axis=0), np.ptp(x, axis=0), abs(x).max(axis=0))
     lengths = np.array([named[name] for name in factor.lengthscales] or factor.scale)
     if factor.period:
         lengths = lengths * named[factor.period] / (2 * math.pi)

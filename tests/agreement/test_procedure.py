@@ -277,3 +277,13 @@ def test_a_covariance_with_no_digits_left_is_inconclusive():
     comparison = compare(problem, ClosedFormEngine(problem), ClosedFormEngine(problem), seed=0)
     assert comparison.verdict is Status.INCONCLUSIVE
     assert "singular" in comparison.reasons[0]
+
+
+def test_unix_seconds_leave_the_identity_limits_as_tight_as_small_inputs():
+    def limits(offset):
+        model = Model(x="x", y="y", kernel="rbf(lengthscale=2, amplitude=1)", noise=0.1)
+        problem = bind(model, TABLE | {"x": TABLE["x"] + offset})
+        comparison = compare(problem, ClosedFormEngine(problem), ClosedFormEngine(problem), seed=0)
+        return comparison.checks[0].limit
+
+    assert limits(1_700_000_000) == pytest.approx(limits(0))
