@@ -1,7 +1,7 @@
 """Fit a model in both engines and compare them."""
 
 from dataclasses import dataclass, replace
-from typing import Unpack
+from typing import Unpack, cast
 
 from threadpoolctl import threadpool_limits
 
@@ -79,7 +79,7 @@ def cross_check(prepared: Prepared, running: Running) -> CrossCheck:
             pymc = LatentEngine(problem, running.cores, solver)
         checked, obstacle = subset(problem, pymc.most_rows), pymc.obstacle
         by_hsgp = solver == "auto" and pymc.solver == "hsgp" and not obstacle
-        if by_hsgp and _too_coarse(pymc, engine, running.seed):
+        if isinstance(pymc, PymcEngine) and by_hsgp and _too_coarse(pymc, engine, running.seed):
             checked = subset(problem, SUBSET_ROWS)
             obstacle = "HSGP settled on a basis that is too coarse to show the best fit"
         if checked is not problem:
@@ -107,7 +107,8 @@ def cross_check(prepared: Prepared, running: Running) -> CrossCheck:
     if checked is not problem:
         reason = f"PyMC cannot take every row: {obstacle}."
         comparison = replace(comparison, reasons=(*comparison.reasons, reason))
-    return CrossCheck(engine, pymc, comparison)
+    # The latent engine has no `optimise`, and users of `other` look before they call.
+    return CrossCheck(engine, cast("Engine", pymc), comparison)
 
 
 def _too_coarse(hsgp: Engine, exact: Engine, seed: int) -> bool:
