@@ -83,8 +83,17 @@ def posterior(name, plant, says, stage=plain):
 
 
 def unconverged(name, method, change, says):
+    """Trying again gives the same result, as it does once an engine's budget is spent."""
+
     def plant(engine):
-        return after(engine, method, change)
+        faulty, results = getattr(after(engine, method, change), method), []
+
+        def once(*given):
+            if not results:
+                results.append(faulty(*given))
+            return results[0]
+
+        return Wrapped(engine, **{method: once})
 
     return Fault(name, plant, says, Level.SAMPLING, Status.INCONCLUSIVE, plain)
 
