@@ -53,6 +53,7 @@ def test_co2_passes_with_its_known_optimum_posterior_season_and_forecast():
     assert means == pytest.approx([51, 60, 1.70, 104, 3.9, 0.605, 0.487, 0.237], rel=0.06)
     season = result.predict({"year": np.linspace(2000, 2001, 200)}, term="season")["mean"]
     assert np.ptp(season) == pytest.approx(6.7, abs=0.3)
+    assert "forecast_miss" in {finding.name for finding in result.findings}
     last = result.predictions.iloc[-1]
     assert (last["year"], last["extrapolated"]) == (2012, True)
     assert last["mean"] == pytest.approx(385.6, abs=0.7)

@@ -1,18 +1,27 @@
 """Later observations that the forecast ruled out."""
 
+import numpy as np
+
 from gpbayes.assess.evidence import FALSE_ALARM, Evidence
 from gpbayes.assess.scoring import percent, summary
 from gpbayes.records.assessment import Finding
 
 
 def forecast_miss(evidence: Evidence) -> Finding | None:
-    """The worst miss against a Bonferroni limit, since a forecast's errors move together."""
+    """One extreme miss, or large ones at half the rows.
+
+    A forecast's errors move together, and both tests hold whatever the dependence: by Bonferroni's
+    inequality for the least p-value, and by Markov's for the median.
+    """
     subject, later = evidence.subject, evidence.later
     if not later:
         return None
     misses = later.scores.z.abs().to_numpy()
     coverage = summary(later.scores)["coverage"] or 0.0
-    if later.tails.min() > FALSE_ALARM / 2 / len(misses) or coverage >= subject.level:
+    p_values = 2 * later.tails
+    if min(len(misses) * p_values.min(), 2 * np.median(p_values)) > FALSE_ALARM:
+        return None
+    if coverage >= subject.level:
         return None
     worst = int(misses.argmax())
     said = f"At the worst, {later.describe(subject.axis, worst)}."
