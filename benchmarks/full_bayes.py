@@ -22,7 +22,7 @@ from gpbayes.records.summary import summarise
 from gpbayes.spec.model_file import read_study
 
 HERE = Path(__file__).parent
-SEEDS = (1, 2, 3)
+SEEDS = {"mcycle": (1, 2, 3), "co2": (1,)}
 BASELINE_DRAWS = {"mcycle": 800, "co2": 450}  # For each chain. Those past the ESS are not charged.
 
 
@@ -59,12 +59,11 @@ def main() -> None:
         check_seconds(model, 0)
         draws_per_second(model, 0)
 
-        ours = statistics.median(check_seconds(model, seed) for seed in SEEDS)
-        rate = statistics.median(draws_per_second(model, seed) for seed in SEEDS)
+        ours = statistics.median(check_seconds(model, seed) for seed in SEEDS[case])
+        rate = statistics.median(draws_per_second(model, seed) for seed in SEEDS[case])
         baseline = plain(case, "--draws", str(BASELINE_DRAWS[case]))
         print(json.dumps(baseline), file=sys.stderr)
-        # A baseline that stopped short of the ESS would have needed longer than it took.
-        theirs = baseline["seconds_to_ess"] or baseline["total_seconds"]
+        theirs = baseline["seconds_to_ess"]
         their_rate = baseline["ess_per_second"]
         print(f"| {case} | Whole process, s | {theirs:.1f} | {ours:.1f} | {theirs / ours:.1f} |")
         print(

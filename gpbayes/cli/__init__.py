@@ -1,5 +1,7 @@
 """The command line. Commands import what they need when they run, so that ``--help`` is quick."""
 
+import atexit
+import gc
 import os
 import sys
 import traceback
@@ -18,6 +20,8 @@ from gpbayes.cli.sbc import sbc
 from gpbayes.cli.terminal import complain
 from gpbayes.records.exits import Exit
 from gpbayes.spec.errors import InputError
+
+FULL_COLLECTION_INTERVAL = 1_000  # In collections of the middle generation; Python's default is 10.
 
 app = typer.Typer(
     add_completion=False,
@@ -52,6 +56,10 @@ def main() -> None:
     """Run a command, and turn what it raises into a message and an exit status."""
     # Set before BLAS loads, which spares it starting threads that the engines would not use.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # The libraries make a million objects that live to the end. Searching them all for garbage,
+    # during the imports and again on the way out, would take a tenth of a small check.
+    gc.set_threshold(*gc.get_threshold()[:2], FULL_COLLECTION_INTERVAL)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="gpbayes")
     except InputError as error:

@@ -12,6 +12,8 @@ from functools import cache, wraps
 import scipy.linalg  # noqa: F401  SciPy's BLAS must be loaded before it can be limited.
 from threadpoolctl import ThreadpoolController
 
+from gpbayes.tables.arrays import reuse_freed_memory
+
 # Seconds for one likelihood. Below it the time goes to Python itself, which threads cannot share.
 WORTH_THREADS = 1e-4
 
@@ -48,4 +50,5 @@ def on_one_blas_thread[**Arguments, Result](
 
 @cache
 def _controller() -> ThreadpoolController:
+    reuse_freed_memory()
     return ThreadpoolController()

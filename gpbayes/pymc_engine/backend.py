@@ -32,10 +32,9 @@ from pytensor.tensor.math import Sum
 from threadpoolctl import ThreadpoolController
 
 from gpbayes.pymc_engine import lapack
+from gpbayes.tables.arrays import reuse_freed_memory
 
 type Call = Callable[..., Any]
-
-LARGEST_REUSED_BLOCK = 32_000_000  # Bytes; just under glibc's DEFAULT_MMAP_THRESHOLD_MAX.
 
 # On NumPy scalars an operator is ten times faster than the ufunc of the same meaning.
 OPERATORS: dict[type, Call] = {
@@ -219,9 +218,7 @@ MODE = Mode(NumpyLinker(), RewriteDatabaseQuery(include=["merge", "inline_ofg_ex
 
 @cache
 def _prepare_process() -> ThreadpoolController:
-    # glibc keeps freed memory only up to twice the largest block it has seen freed. Without this
-    # one, every evaluation would fetch its matrices from the system again, at a third of its time.
-    np.empty(LARGEST_REUSED_BLOCK, dtype=np.uint8)
+    reuse_freed_memory()
     return ThreadpoolController()
 
 
