@@ -5,22 +5,18 @@ from typing import Unpack, cast
 
 from threadpoolctl import threadpool_limits
 
-from gpbayes.agreement import Witness, compare
+from gpbayes.agreement import compare
 from gpbayes.api.fit import fit_closed_form, refuse_missed_rows, without_priors
 from gpbayes.api.options import Options, Running, Subject, as_study
 from gpbayes.api.prepare import Prepared, prepare
 from gpbayes.api.results import CheckResult
-from gpbayes.api.runs import closed_form, closed_form_on, finish
+from gpbayes.api.runs import closed_form, finish
 from gpbayes.closed_form import ClosedFormEngine
 from gpbayes.records.comparison import Check, Comparison, Level, Status
 from gpbayes.records.engine import Approximation, Draws, Engine
 from gpbayes.spec.model import Likelihood
 from gpbayes.spec.study import Data, Study
-from gpbayes.tables.problem import Problem
-from gpbayes.tables.subset import subset
 
-WITNESS_ROWS = 600  # The untuned gradient takes about a second there, and grows as the cube.
-FAR_LOWER = 10.0  # In log density: a mode so far below another holds none of the posterior.
 FROM_NUTS = (
     "Laplace's approximation is not shown to be close enough, so the stored draws and the "
     "predictions are those of NUTS on the exact model."
@@ -60,73 +56,33 @@ class CrossCheck:
 
 def cross_check(prepared: Prepared, running: Running) -> CrossCheck:
     """Compare the two engines, with no predictions or findings."""
-    # These take seconds, so bad input is refused first.
-    from gpbayes.pymc_engine import PymcEngine
-    from gpbayes.pymc_engine.engine import SUBSET_ROWS
-    from gpbayes.pymc_engine.latent import LatentEngine
+    from gpbayes.api.pairing import pairing  # PyMC takes seconds, so bad input is refused first.
 
     with threadpool_limits(1):
         running.progress("Optimising")
         engine = closed_form(prepared, running)
-        problem, solver = engine.problem, prepared.study.pymc_solver
+        problem = engine.problem
         if problem.likelihood is Likelihood.GAUSSIAN and problem.jitter:
             refuse_missed_rows(engine, engine.optimise(running.seed))
         running.progress("Setting up PyMC")
-        pymc: PymcEngine | LatentEngine
-        if problem.likelihood is Likelihood.GAUSSIAN:
-            pymc = PymcEngine(problem, running.cores, solver, prepared.asked)
-        else:
-            pymc = LatentEngine(problem, running.cores, solver)
-        checked, obstacle = subset(problem, pymc.most_rows), pymc.obstacle
-        by_hsgp = solver == "auto" and pymc.solver == "hsgp" and not obstacle
-        if isinstance(pymc, PymcEngine) and by_hsgp and _too_coarse(pymc, engine, running.seed):
-            checked = subset(problem, SUBSET_ROWS)
-            obstacle = "HSGP settled on a basis that is too coarse to show the best fit"
-        if checked is not problem:
-            pymc = type(pymc)(checked, running.cores)
-        witnesses, reference = [], closed_form_on(checked, engine, running)
-        if isinstance(pymc, PymcEngine):  # The latent engine's own identity level is untuned.
-            few = subset(checked, WITNESS_ROWS)
-            label = "untuned gp.Marginal" + ("" if few is checked else f" on {len(few)} rows")
-            untuned = PymcEngine(few, running.cores).reference()
-            witnesses.append(Witness(label, few, _exact(few, engine, running), untuned))
-        elif checked is not problem:  # On so few rows, a truncated basis is the slower way.
-            reference = _exact(checked, engine, running)
+        pair = pairing(prepared, engine, running)
         comparison = compare(
-            checked,
-            reference,
-            pymc,
+            pair.reference.problem,
+            pair.reference,
+            pair.pymc,
             seed=running.seed,
             asked=prepared.asked,
             total_rows=len(problem),
-            witnesses=witnesses,
+            witnesses=pair.witnesses,
             rebuild=ClosedFormEngine,
-            rebuild_other=type(pymc),
+            rebuild_other=type(pair.pymc),
             progress=running.progress,
         )
-    if checked is not problem:
-        reason = f"PyMC cannot take every row: {obstacle}."
+    if comparison.rows_checked < len(problem):
+        reason = f"PyMC cannot take every row: {pair.obstacle}."
         comparison = replace(comparison, reasons=(*comparison.reasons, reason))
     # The latent engine has no `optimise`, and users of `other` look before they call.
-    return CrossCheck(engine, cast("Engine", pymc), comparison)
-
-
-def _too_coarse(hsgp: Engine, exact: Engine, seed: int) -> bool:
-    """Whether HSGP cannot express the exact mode, and has settled on a far lower one.
-
-    It cannot know of detail finer than its basis, such as ripples on a slow drift.
-    """
-    best = exact.optimise(seed)
-    if hsgp.evaluate(best.values).log_likelihood > best.log_likelihood - FAR_LOWER:
-        return False
-    there = exact.evaluate(hsgp.optimise(seed).values)
-    return there.log_likelihood + there.log_prior < best.log_posterior - FAR_LOWER
-
-
-def _exact(part: Problem, engine: ClosedFormEngine, running: Running) -> ClosedFormEngine:
-    """The closed form on some rows, with the run's own solver unless that one truncates."""
-    same = closed_form_on(part, engine, running)
-    return ClosedFormEngine(part, "dense", running.cores) if same.solver == "basis" else same
+    return CrossCheck(engine, cast("Engine", pair.pymc), comparison)
 
 
 def conclude(prepared: Prepared, running: Running, crossed: CrossCheck) -> CheckResult:

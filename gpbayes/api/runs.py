@@ -16,9 +16,9 @@ from gpbayes.records.comparison import Comparison, EngineFit
 from gpbayes.records.engine import Draws
 from gpbayes.records.latent import LATENT
 from gpbayes.records.run import Method, Provenance, Run, draws_to_predict_over
-from gpbayes.spec.errors import InputError, listed
+from gpbayes.spec.errors import listed
 from gpbayes.spec.terms import flatten
-from gpbayes.tables.problem import JITTER, Problem
+from gpbayes.tables.problem import JITTER
 
 STORED_DRAWS = 4_000
 LIBRARIES = ("gpbayes", "numpy", "scipy", "numba", "pandas", "arviz")
@@ -32,16 +32,6 @@ def closed_form(prepared: Prepared, running: Running) -> ClosedFormEngine:
     if not problem.jitter and engine.needs_jitter(running.seed):
         return ClosedFormEngine(replace(problem, jitter=JITTER), solver=solver, jobs=running.cores)
     return engine
-
-
-def closed_form_on(part: Problem, engine: ClosedFormEngine, running: Running) -> ClosedFormEngine:
-    """The engine for some of its rows, with the same solver wherever those rows allow it."""
-    if part is engine.problem:
-        return engine
-    try:
-        return ClosedFormEngine(part, solver=engine.solver, jobs=running.cores)
-    except InputError:
-        return ClosedFormEngine(part, jobs=running.cores)
 
 
 def finish(

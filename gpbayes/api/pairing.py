@@ -1,0 +1,92 @@
+"""Choose the rows and the solvers on which the two engines are compared."""
+
+from dataclasses import dataclass
+
+from gpbayes.agreement import Witness
+from gpbayes.api.options import Running
+from gpbayes.api.prepare import Prepared
+from gpbayes.closed_form import ClosedFormEngine
+from gpbayes.pymc_engine import PymcEngine
+from gpbayes.pymc_engine.engine import SUBSET_ROWS
+from gpbayes.pymc_engine.latent import LatentEngine
+from gpbayes.records.engine import Engine
+from gpbayes.spec.errors import InputError
+from gpbayes.spec.model import Likelihood
+from gpbayes.tables.problem import Problem
+from gpbayes.tables.subset import subset
+
+WITNESS_ROWS = 600  # The untuned gradient takes about a second there, and grows as the cube.
+FAR_LOWER = 10.0  # In log density: a mode so far below another holds none of the posterior.
+
+
+@dataclass(frozen=True)
+class Pairing:
+    """The two engines on the same rows."""
+
+    reference: ClosedFormEngine
+    pymc: PymcEngine | LatentEngine
+    obstacle: str | None  # Why PyMC cannot take every row, if these are a subset.
+    witnesses: tuple[Witness, ...] = ()
+
+
+def pairing(prepared: Prepared, engine: ClosedFormEngine, running: Running) -> Pairing:
+    """Every row if PyMC can afford them, and the solver of `engine` if those rows allow it."""
+    if engine.problem.likelihood is Likelihood.GAUSSIAN:
+        return _for_measurements(prepared, engine, running)
+    return _for_counts(prepared, engine, running)
+
+
+def _for_measurements(prepared: Prepared, engine: ClosedFormEngine, running: Running) -> Pairing:
+    problem, solver = engine.problem, prepared.study.pymc_solver
+    pymc = PymcEngine(problem, running.cores, solver, prepared.asked)
+    checked, obstacle = subset(problem, pymc.most_rows), pymc.obstacle
+    by_hsgp = solver == "auto" and pymc.solver == "hsgp" and not obstacle
+    if by_hsgp and _too_coarse(pymc, engine, running.seed):
+        checked = subset(problem, SUBSET_ROWS)
+        obstacle = "HSGP settled on a basis that is too coarse to show the best fit"
+    if checked is not problem:
+        pymc = PymcEngine(checked, running.cores)
+    few = subset(checked, WITNESS_ROWS)
+    label = "untuned gp.Marginal" + ("" if few is checked else f" on {len(few)} rows")
+    untuned = PymcEngine(few, running.cores).reference()
+    witness = Witness(label, few, _exact(few, engine, running), untuned)
+    return Pairing(_same_solver(checked, engine, running), pymc, obstacle, (witness,))
+
+
+def _for_counts(prepared: Prepared, engine: ClosedFormEngine, running: Running) -> Pairing:
+    """There is no witness, since the latent engine's own identity level is untuned."""
+    pymc = LatentEngine(engine.problem, running.cores, prepared.study.pymc_solver)
+    checked = subset(engine.problem, pymc.most_rows)
+    if checked is engine.problem:
+        return Pairing(engine, pymc, None)
+    # On so few rows, a truncated basis is the slower way.
+    reference = _exact(checked, engine, running)
+    return Pairing(reference, LatentEngine(checked, running.cores), pymc.obstacle)
+
+
+def _too_coarse(hsgp: Engine, exact: Engine, seed: int) -> bool:
+    """Whether HSGP cannot express the exact mode, and has settled on a far lower one.
+
+    It cannot know of detail finer than its basis, such as ripples on a slow drift.
+    """
+    best = exact.optimise(seed)
+    if hsgp.evaluate(best.values).log_likelihood > best.log_likelihood - FAR_LOWER:
+        return False
+    there = exact.evaluate(hsgp.optimise(seed).values)
+    return there.log_likelihood + there.log_prior < best.log_posterior - FAR_LOWER
+
+
+def _same_solver(part: Problem, engine: ClosedFormEngine, running: Running) -> ClosedFormEngine:
+    """The engine for some of its rows, with the same solver wherever those rows allow it."""
+    if part is engine.problem:
+        return engine
+    try:
+        return ClosedFormEngine(part, engine.solver, running.cores)
+    except InputError:
+        return ClosedFormEngine(part, jobs=running.cores)
+
+
+def _exact(part: Problem, engine: ClosedFormEngine, running: Running) -> ClosedFormEngine:
+    """The same, unless that solver truncates."""
+    same = _same_solver(part, engine, running)
+    return ClosedFormEngine(part, "dense", running.cores) if same.solver == "basis" else same
