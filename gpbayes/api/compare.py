@@ -1,6 +1,5 @@
 """Rank several models of one table."""
 
-import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -16,26 +15,14 @@ from gpbayes.api.options import Options, Running, Subject, as_study
 from gpbayes.api.prepare import Prepared, prepare
 from gpbayes.api.results import REPORT, Fit
 from gpbayes.assess import subject
-from gpbayes.assess.axis import Axis
-from gpbayes.assess.backtest import MODEL, Backtest, horizon_of
-from gpbayes.assess.footing import rescored
-from gpbayes.assess.ranking import (
-    Standing,
-    conclusions,
-    pointwise_elpd,
-    rank,
-    ranking_page,
-    refuse_different_rows,
-)
-from gpbayes.assess.scoring import percent, total
+from gpbayes.assess.footing import common_backtests, rescored
+from gpbayes.assess.ranking import Standing, pointwise_elpd, rank, refuse_different_rows
+from gpbayes.assess.ranking_page import conclusions, ranking_page
 from gpbayes.records.folder import write_folder
-from gpbayes.records.run import Run
 from gpbayes.spec.errors import InputError
 from gpbayes.spec.model import Model
 from gpbayes.spec.study import Data, Study
 from gpbayes.tables.arrays import Vector
-
-USUAL_HORIZON = 0.1  # Of a series' span, when no model asks for a forecast: six windows fit.
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,10 +142,10 @@ def compare_studies(studies: Mapping[str, Study], running: Running) -> Ranking:
         fits[name] = fit_study(each.study, replace(running, progress=lambda stage: None))
     running.progress("Backtesting")
     runs = {name: fit.run for name, fit in fits.items()}
+    subjects = {name: _fitted(prepared[name], fit) for name, fit in fits.items()}
     with threadpool_limits(1):
-        backtests, backtested = _backtests(prepared, fits)
-        elpds = {name: pointwise_elpd(run) for name, run in runs.items()}
-        elpds |= rescored({name: _fitted(prepared[name], fit) for name, fit in fits.items()})
+        backtests, backtested = common_backtests(subjects, runs)
+        elpds = {name: pointwise_elpd(run) for name, run in runs.items()} | rescored(subjects)
     return Ranking(rank(runs, elpds, backtests), fits, elpds, backtested)
 
 
@@ -172,68 +159,4 @@ def _fitted(prepared: Prepared, fit: Fit) -> subject.Subject:
         run.draws,
         run.level,
         run.provenance.seed,
-    )
-
-
-def _backtests(
-    prepared: Mapping[str, Prepared], fits: Mapping[str, Fit]
-) -> tuple[dict[str, dict[str, float | None]], str]:
-    """Backtest every model over one horizon: the longest that any asks for."""
-    axes = [Axis.of_series(each.problem) for each in prepared.values()]
-    if not (axis := axes[0]) or not all(other and other.name == axis.name for other in axes):
-        return {}, "There are no backtests, because the models do not share an input like time."
-    # As shares of the span, since models may count time in different units.
-    asked = [
-        horizon / own.span
-        for own, each in zip(axes, prepared.values(), strict=True)
-        if own and (horizon := horizon_of(own, each.asked))
-    ]
-    if not asked and not axis.like_time:
-        return {}, "There are no backtests, because no forecast was asked for."
-    share = max(asked, default=max(USUAL_HORIZON, axis.step / axis.span))
-    scores = {name: _backtest(prepared[name], fit, share) for name, fit in fits.items()}
-    if len({origins for origins, _ in scores.values()}) > 1 or not (
-        count := scores[next(iter(fits))][0]
-    ):
-        return {}, "The series is too short to backtest every model on the same windows."
-    level = percent(next(iter(fits.values())).run.level)
-    return {name: overall for name, (_, overall) in scores.items()}, (
-        f"The backtests measure extrapolation. They refit at {count} origins and forecast up to "
-        f"{axis.distance(share * axis.span)} ahead along {axis.name}; lower CRPS and RMSE are "
-        f"better, and coverage is of {level} intervals."
-    )
-
-
-def _backtest(prepared: Prepared, fit: Fit, share: float) -> tuple[int, dict[str, float | None]]:
-    """The number of origins and the model's scores, from its own assessment if that serves."""
-    run, fitted = fit.run, _fitted(prepared, fit)
-    assert fitted.axis
-    assert run.assessment
-    horizon, done = share * fitted.axis.span, run.assessment.scores.get("backtest")
-    if done and math.isclose(done["horizon"], horizon):
-        return done["origins"], done["overall"][MODEL]
-    backtest = Backtest.run(fitted, horizon, period=None)
-    return len(backtest.origins), backtest.overall()[MODEL] if backtest.ran else {}
-
-
-def elpd_data(run: Run) -> Any:
-    """A run's leave-one-out scores as ArviZ's ``ELPDData``, which ``arviz.compare`` takes."""
-    import xarray as xr
-    from arviz_stats.utils import ELPDDataLOO
-    from scipy.special import logsumexp
-
-    assert run.assessment
-    elpd, by_draw = pointwise_elpd(run), run.assessment.pointwise["log_likelihood"]["y"]
-    whole, error = total(elpd)
-    within_sample = logsumexp(by_draw, axis=0, b=1 / len(by_draw))
-    return ELPDDataLOO(
-        elpd=whole,
-        se=error,
-        p=float((within_sample - elpd).sum()),
-        n_samples=len(by_draw),
-        n_data_points=len(elpd),
-        scale="log",
-        warning=False,
-        good_k=None,
-        elpd_i=xr.DataArray(elpd, dims="row"),
     )

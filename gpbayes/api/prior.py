@@ -17,7 +17,7 @@ from gpbayes.spec.kernels import Basic, Kernel, Kind
 from gpbayes.spec.model import Model
 from gpbayes.spec.priors import Prior
 from gpbayes.spec.terms import flatten
-from gpbayes.tables.bind import bind
+from gpbayes.tables.bind import bind, kernels_of
 from gpbayes.tables.problem import Problem
 
 if TYPE_CHECKING:
@@ -80,7 +80,7 @@ def _problem(model: Kernel | Subject, data: object) -> Problem:
 
 def _made_up(model: Model) -> pd.DataFrame:
     """A table that suits the model: evenly spaced inputs, and a y that alternates."""
-    kernels = [leaf.kernel for term in flatten(model.kernel, model.x) for leaf in term.leaves]
+    kernels = kernels_of(model)
     names = dict.fromkeys([*model.x, *(name for kernel in kernels for name in kernel.columns)])
     table = pd.DataFrame({name: _column(name, kernels) for name in names}, index=range(ROWS))
     on_the_line = model.likelihood == "gaussian" and not model.transform

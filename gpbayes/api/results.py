@@ -59,7 +59,7 @@ class Fit(Predictor):
 
     def loo(self) -> Any:
         """Leave-one-out scores, as ``arviz.compare`` takes them."""
-        from gpbayes.api.compare import elpd_data
+        from gpbayes.api.elpd import elpd_data
 
         return elpd_data(self.run)
 

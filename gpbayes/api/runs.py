@@ -17,7 +17,7 @@ from gpbayes.records.engine import Draws
 from gpbayes.records.latent import LATENT
 from gpbayes.records.run import Method, Provenance, Run, draws_to_predict_over
 from gpbayes.spec.errors import listed
-from gpbayes.spec.terms import flatten
+from gpbayes.tables.bind import kernels_of
 from gpbayes.tables.problem import JITTER
 
 STORED_DRAWS = 4_000
@@ -81,6 +81,7 @@ def finish(
         provenance=Provenance(running.seed, table.name, table.digest, versions, running.command),
         notes=_notes(prepared, engine, fits["closed_form"], checked=comparison is not None),
         left_out=prepared.left_out,
+        reading=study.reading.for_other_files(),
         comparison=comparison,
         assessment=assessment,
     )
@@ -108,8 +109,7 @@ def _notes(
         notes.append(f"Rows with no {problem.response.name}, predicted but not fitted: {count:,}.")
     if count := left_out["missing_input"]:
         notes.append(f"Rows with a missing input, left out: {count:,}.")
-    leaves = [leaf for term in flatten(model.kernel, model.x) for leaf in term.leaves]
-    used = {prepared.table.find(name) for leaf in leaves for name in leaf.kernel.columns}
+    used = {prepared.table.find(name) for kernel in kernels_of(model) for name in kernel.columns}
     notes += [
         f"No kernel uses the input {name}." for name in problem.encoding.names if name not in used
     ]

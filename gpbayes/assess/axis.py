@@ -10,7 +10,7 @@ from gpbayes.records.exhibits import Coordinates
 from gpbayes.spec.durations import SECONDS, Duration
 from gpbayes.tables.arrays import Vector
 from gpbayes.tables.encoding import Rows
-from gpbayes.tables.inputs import Input, TimeInput
+from gpbayes.tables.inputs import Input, TimeInput, longest_unit
 from gpbayes.tables.problem import Problem
 
 FEWEST_STEPS = 8  # Fewer evenly spaced values look like the levels of an experiment.
@@ -100,9 +100,7 @@ class Axis:
         if not isinstance(self.input, TimeInput):
             return float(f"{amount:.{digits}g}")
         seconds = amount * SECONDS[self.input.unit] * (1 + 1e-9)
-        usual = ("year", "day", "hour", "minute")
-        monthly = ("year", "month") if self.input.day_of_month else ()
-        unit = next((u for u in (*monthly, *usual) if seconds >= SECONDS[u]), "second")
+        unit = longest_unit(seconds, months=bool(self.input.day_of_month))
         return Duration(float(f"{seconds / SECONDS[unit]:.{digits}g}"), unit)
 
     def distance(self, amount: float) -> str:

@@ -9,12 +9,13 @@ import pandas as pd
 
 from gpbayes.assess.axis import Axis
 from gpbayes.assess.baselines import baselines
-from gpbayes.assess.scoring import model_scores, normal_scores, percent, rounded, summary
+from gpbayes.assess.scoring import model_scores, normal_scores, summary
 from gpbayes.assess.subject import Subject, engine_for
 from gpbayes.assess.subsets import patches, scattered
 from gpbayes.closed_form import ClosedFormEngine
 from gpbayes.records.engine import Draws, Values
-from gpbayes.records.exhibits import Chart, Figure, Grid, Line, Rule, Section, Tone
+from gpbayes.records.exhibits import TONES, Chart, Figure, Grid, Line, Rule, Section
+from gpbayes.records.words import number, percent
 from gpbayes.spec.errors import InputError
 from gpbayes.tables.arrays import Indices, Vector
 from gpbayes.tables.encoding import Rows
@@ -30,7 +31,6 @@ MOST_REFITTED = 600  # Rows that hyperparameters are refitted to; forecasts use 
 MOST_COST = 0.01  # Nominal seconds a likelihood. A quicker solver refits to every row.
 MOST_SCORED = 40  # Rows in each band after each origin.
 SLACK = 1e-6  # In steps, for horizons that are a whole number of them but for rounding.
-TONES: tuple[Tone, ...] = ("first", "second", "third", "fourth")
 
 
 def horizon_of(axis: Axis | None, asked: Rows | None) -> float | None:
@@ -114,9 +114,9 @@ class Backtest:
         return (
             f"Over all horizons, the model's {percent(level)} intervals covered "
             f"{percent(overall[MODEL]['coverage'])} of outcomes, and its CRPS of "
-            f"{rounded(own, 3)} was "
+            f"{number(own, 3)} was "
             f"{'better' if own < crps[rival] else 'no better'} than the best baseline's "
-            f"({rival}, {rounded(crps[rival], 3)})."
+            f"({rival}, {number(crps[rival], 3)})."
         )
 
     def chart(self, score: str, label: str, *rules: Rule) -> Chart:
@@ -187,10 +187,10 @@ def _simple(
     times, others = axis.of(problem.rows), np.delete(problem.rows.x, axis.column, axis=1)
     series = []
     keys, index = np.unique(others[ahead], axis=0, return_inverse=True)
-    for number, key in enumerate(keys):
+    for position, key in enumerate(keys):
         own = before[(others[before] == key).all(axis=1)]
         series.append(
-            (index == number, own if len(np.unique(times[own])) >= FEWEST_TIMES else before)
+            (index == position, own if len(np.unique(times[own])) >= FEWEST_TIMES else before)
         )
     for name, baseline in baselines(period).items():
         mean, sd = np.empty((2, len(ahead)))

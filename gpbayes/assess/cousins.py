@@ -14,7 +14,7 @@ from gpbayes.assess.residuals import Dense
 from gpbayes.assess.subject import Subject, engine_for
 from gpbayes.assess.subsets import scattered
 from gpbayes.records.engine import Draws, Query
-from gpbayes.records.exhibits import Chart, Figure, Grid, Line, Points, Section, Tone
+from gpbayes.records.exhibits import TONES, Chart, Figure, Grid, Line, Points, Section
 from gpbayes.tables.arrays import Indices, Vector
 
 MOST_ROWS = 600  # SciPy's spline loops over the rows in Python, for each fold and penalty.
@@ -24,7 +24,6 @@ WIDTHS = 7  # Tried on a log scale, before two more on either side of the best.
 NARROWEST_LOESS = 4.5  # In distinct inputs: the outermost has no weight, and a line needs two.
 CURVE_POINTS = 400
 RESOLUTION = 1e-5  # Of the range. Closer inputs share a knot, which keeps the spline well posed.
-TONES: tuple[Tone, ...] = ("first", "second", "third")
 
 type Smoother = Callable[[Vector, Vector, Vector, float], Vector]
 
@@ -89,7 +88,7 @@ def cousins(subject: Subject) -> tuple[Section, dict[str, Any]] | None:
     }
     lines = [
         Line(axis.shown(along), back(smooths[name].curve), name, tone, dashed=tone != "first")
-        for name, tone in zip(smooths, TONES, strict=True)
+        for name, tone in zip(smooths, TONES, strict=False)
         if name in errors
     ]
     data = Points(axis.shown(axis.of(problem.rows)), observed)

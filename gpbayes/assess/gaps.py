@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from gpbayes.assess.axis import Axis
-from gpbayes.assess.scoring import percent, randomised_pit
+from gpbayes.assess.scoring import randomised_pit
 from gpbayes.assess.subject import Subject, engine_for
 from gpbayes.assess.subsets import scattered
 from gpbayes.records.engine import Draws
 from gpbayes.records.exhibits import Grid, Section
+from gpbayes.records.words import percent
 from gpbayes.tables.arrays import Indices
 from gpbayes.tables.panel import Panel
 from gpbayes.tables.problem import Problem

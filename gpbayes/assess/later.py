@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 
 from gpbayes.assess.axis import Axis
-from gpbayes.assess.scoring import model_scores, percent, rounded, summary
+from gpbayes.assess.scoring import model_scores, summary
 from gpbayes.assess.subject import Subject
 from gpbayes.assess.subsets import scattered
 from gpbayes.records.exhibits import Band, Chart, Figure, Grid, Line, Points, Section
+from gpbayes.records.words import number, percent
 from gpbayes.spec.errors import InputError
 from gpbayes.tables.arrays import Vector
 from gpbayes.tables.encoding import Rows, refuse_rows
@@ -58,8 +59,8 @@ class Later:
         score = self.scores.iloc[row]
         place = axis.place(axis.of(self.rows)[row]) if axis else self.table.where(row)
         return (
-            f"{place}, the forecast was {rounded(score.predicted)} ({rounded(score.lower)} to "
-            f"{rounded(score.upper)}) and the outcome {rounded(score.observed)}, "
+            f"{place}, the forecast was {number(score.predicted)} ({number(score.lower)} to "
+            f"{number(score.upper)}) and the outcome {number(score.observed)}, "
             f"{abs(score.z):.1f} sd away"
         )
 

@@ -12,10 +12,12 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import log_ndtr, logsumexp, ndtri, ndtri_exp
 
-from gpbayes.assess.scoring import percent, randomised_pit, total
+from gpbayes.assess.scoring import randomised_pit, total
 from gpbayes.assess.subject import Subject
+from gpbayes.closed_form.repeats import Groups
 from gpbayes.records.engine import Values
 from gpbayes.records.exhibits import Band, Chart, Figure, Grid, Line, Section
+from gpbayes.records.words import percent
 from gpbayes.tables.arrays import Array, Mask, Matrix, Vector
 
 PIT_POINTS = 99
@@ -38,11 +40,19 @@ class LeftOut:
     variance: Vector
 
     @classmethod
-    def of(cls, subject: Subject) -> Self:
-        """For every row of the problem. Rows that repeat an input are left out together."""
+    def of(cls, subject: Subject, together: Groups | None = None) -> Self:
+        """For every row of the problem. Rows that repeat an input are left out together.
+
+        A Gaussian model can be told to leave out only the smaller groups in `together`.
+        """
         problem = subject.problem
         share = np.random.default_rng(subject.seed).random(len(problem))
-        passes = [_at(subject, values, share) for values in subject.few_draws.flat]
+        passes = [
+            _normal(subject, values, together)
+            if subject.gaussian
+            else _discrete(subject, values, share)
+            for values in subject.few_draws.flat
+        ]
         means, variances, density, below, above = map(np.array, zip(*passes, strict=True))
         weights = _truncated(-density)
         lower, upper = (logsumexp(weights + tail, axis=0).clip(max=0) for tail in (below, above))
@@ -80,16 +90,31 @@ class LeftOut:
         return Chart(layers, "PIT value", "share below it, less the share expected")
 
 
-def _at(subject: Subject, values: Values, share: Vector) -> tuple[Vector, ...]:
+def _normal(subject: Subject, values: Values, together: Groups | None) -> tuple[Vector, ...]:
     """The mean and variance, the log density, and the log probabilities below and above each y."""
+    prediction, _ = subject.engine.leave_one_out(values)
+    assert prediction.observation
+    y, mean, variance = subject.problem.y, prediction.function.mean, prediction.observation.variance
+    if together:  # The repeats of a row's input that stay in are further looks at its function.
+        latent = prediction.function.variance
+        noise, inputs = variance - latent, Groups.of(subject.problem.rows.x)
+        looks = np.array([np.ones(len(y)), y - mean]) / noise
+        precision, pull = (
+            inputs.sums(looks)[:, inputs.index] - together.sums(looks)[:, together.index]
+        )
+        latent = latent / (1 + latent * precision)
+        mean, variance = mean + latent * pull, latent + noise
+    z = (y - mean) / np.sqrt(variance)
+    density = -0.5 * (z**2 + np.log(2 * np.pi * variance))
+    return mean, variance, density, log_ndtr(z), log_ndtr(-z)  # A miss of 50 sd needs the logs.
+
+
+def _discrete(subject: Subject, values: Values, share: Vector) -> tuple[Vector, ...]:
+    """The same for counts and labels, each a `share` of the way up its distribution's step."""
     prediction, scores = subject.engine.leave_one_out(values)
     assert prediction.observation
-    mean, sd = prediction.observation.mean, prediction.observation.sd
-    if subject.gaussian:  # In logs, so that a miss of 50 sd is not rounded to certainty.
-        z = (subject.problem.y - mean) / sd
-        return mean, sd**2, scores.log_density, log_ndtr(z), log_ndtr(-z)
-    pit = randomised_pit(scores, share)
-    return mean, sd**2, scores.log_density, np.log(pit), np.log1p(-pit)
+    observed, pit = prediction.observation, randomised_pit(scores, share)
+    return observed.mean, observed.variance, scores.log_density, np.log(pit), np.log1p(-pit)
 
 
 def _truncated(log_ratios: Matrix) -> Matrix:

@@ -94,13 +94,3 @@ def summary(scores: pd.DataFrame) -> dict[str, float | None]:
 def total(pointwise: Vector) -> tuple[float, float]:
     """A sum of pointwise scores and its standard error (Vehtari, Gelman and Gabry, 2017)."""
     return float(pointwise.sum()), float(np.sqrt(len(pointwise) * pointwise.var()))
-
-
-def rounded(value: float, digits: int = 4) -> str:
-    """A number to so many significant digits, with an exponent only if it is huge or tiny."""
-    return f"{float(f'{value:.{digits}g}'):,.12g}"
-
-
-def percent(share: float | None) -> str:
-    """A share as a percentage, with a decimal only where it needs one."""
-    return "" if share is None else f"{100 * share:.1f}".removesuffix(".0") + "%"

@@ -13,7 +13,7 @@ from gpbayes.records.exits import Exit
 from gpbayes.records.folder import refuse_foreign
 from gpbayes.records.run import Run
 from gpbayes.records.summary import summarise
-from gpbayes.report.words import number
+from gpbayes.records.words import number
 from gpbayes.spec.study import Study
 
 MOST_REASONS = 3  # The report has them all.

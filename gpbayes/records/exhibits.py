@@ -12,6 +12,8 @@ type Coordinates = NDArray[Any]  # Numbers, or datetime64 along x.
 type Tone = Literal["data", "first", "second", "third", "fourth", "reference", "alert"]
 type Mood = Literal["good", "bad", "doubtful", "neutral"]
 
+TONES: tuple[Tone, ...] = ("first", "second", "third", "fourth")  # For peers, such as engines.
+
 
 @dataclass(frozen=True)
 class Line:
@@ -83,16 +85,6 @@ class Places:
 
 
 @dataclass(frozen=True)
-class Bars:
-    """A histogram; `edges` is one longer than `heights`."""
-
-    edges: Coordinates
-    heights: Coordinates
-    label: str = ""
-    tone: Tone = "first"
-
-
-@dataclass(frozen=True)
 class Spans:
     """Stretches of x, shaded from the bottom of the chart to its top."""
 
@@ -102,7 +94,7 @@ class Spans:
     tone: Tone = "reference"
 
 
-type Layer = Line | Band | Points | Rule | Surface | Places | Bars | Spans
+type Layer = Line | Band | Points | Rule | Surface | Places | Spans
 
 
 @dataclass(frozen=True)
@@ -114,7 +106,6 @@ class Chart:
     y_label: str = ""
     title: str = ""
     log_x: bool = False
-    log_y: bool = False
     x_names: tuple[str, ...] = ()  # For an axis of labels, which stand at 0, 1, 2, ...
     y_names: tuple[str, ...] = ()
     equal: bool = False  # A unit is as long on both axes, as on a map.

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from gpbayes.records.comparison import Check, Comparison, Level, Status
 from gpbayes.records.engine_names import engine_name, opening
 from gpbayes.records.exhibits import Cell, Exhibit, Grid, Mood, Section
-from gpbayes.report.words import counted, number
+from gpbayes.records.words import counted, number
 
 type Row = tuple[Cell | str | float | None, ...]
 

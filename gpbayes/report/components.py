@@ -5,9 +5,9 @@ from dataclasses import replace
 from gpbayes.records.exhibits import Figure, Section
 from gpbayes.records.run import Run
 from gpbayes.records.views import Views
+from gpbayes.records.words import number
 from gpbayes.report import names
 from gpbayes.report.curves import curve_chart
-from gpbayes.report.words import number
 
 
 def components_section(run: Run, views: Views) -> Section | None:

@@ -5,10 +5,20 @@ from collections.abc import Callable
 import numpy as np
 
 from gpbayes.records.engine_names import engine_name
-from gpbayes.records.exhibits import Band, Chart, Coordinates, Layer, Line, Points, Rule, Spans
+from gpbayes.records.exhibits import (
+    TONES,
+    Band,
+    Chart,
+    Coordinates,
+    Layer,
+    Line,
+    Points,
+    Rule,
+    Spans,
+)
 from gpbayes.records.views import Curve, Transect
+from gpbayes.records.words import percent
 from gpbayes.report import names
-from gpbayes.report.words import percent
 from gpbayes.spec.model import Likelihood
 from gpbayes.tables.arrays import Vector
 from gpbayes.tables.problem import Problem
@@ -34,7 +44,7 @@ def curve_chart(
     if view.gaps is not None and len(view.gaps):
         starts, ends = (names.decoded(problem, view.along, edge) for edge in view.gaps.T)
         layers.append(Spans(starts, ends, "no data", "second" if len(view.curves) < 2 else "third"))
-    for (engine, curve), tone in zip(view.curves.items(), names.TONES, strict=False):
+    for (engine, curve), tone in zip(view.curves.items(), TONES, strict=False):
         name = engine_name(engine) if len(view.curves) > 1 else _centre_name(problem)
         centre, lower, upper = (spread(v) for v in (curve.centre, curve.lower, curve.upper))
         if tone == "first":
@@ -67,7 +77,7 @@ def difference_chart(problem: Problem, view: Transect) -> Chart | None:
     x, spread = _positions(problem, view)
     lines = [
         Line(x, spread(curve.difference), tone=tone)
-        for curve, tone in zip(view.curves.values(), names.TONES, strict=False)
+        for curve, tone in zip(view.curves.values(), TONES, strict=False)
         if curve.difference is not None
     ]
     if not lines:

@@ -16,7 +16,6 @@ from matplotlib.backends.backend_svg import FigureCanvasSVG
 from gpbayes.records.exhibits import Chart, Figure, Places, Surface
 from gpbayes.report import layers
 from gpbayes.report.theme import themed
-from gpbayes.report.words import one_line
 
 PAGE_WIDTH = 9.0  # Inches, at the browser's 96 pixels to each.
 PHONE_WIDTH = 3.7
@@ -54,9 +53,9 @@ def draw(figure: Figure) -> matplotlib.figure.Figure:
         for position, chart in enumerate(figure.charts):
             axes = drawing.add_subplot(cells[position])
             keys = keys | _chart(axes, chart, width)
-            axes.set_title(one_line(chart.title, int(width * CHARACTERS_PER_INCH)))
+            axes.set_title(_one_line(chart.title, int(width * CHARACTERS_PER_INCH)))
         if keys:
-            labels = [one_line(label, 60) for label in keys]
+            labels = [_one_line(label, 60) for label in keys]
             drawing.legend(list(keys.values()), labels, loc="outside lower center", ncols=3)
     return drawing
 
@@ -97,7 +96,7 @@ def _height(chart: Chart, width: float) -> float:
 
 def _y_label(chart: Chart, height: float) -> str:
     length = int((height - 0.3) * CHARACTERS_PER_INCH)
-    return textwrap.fill(one_line(chart.y_label, 2 * length), length, max_lines=2, placeholder="…")
+    return textwrap.fill(_one_line(chart.y_label, 2 * length), length, max_lines=2, placeholder="…")
 
 
 def _name_length(width: float) -> int:
@@ -109,8 +108,6 @@ def _chart(axes: Axes, chart: Chart, width: float) -> dict[str, Artist]:
     axes.grid(axis="y")
     if chart.log_x:
         axes.set_xscale("log")
-    if chart.log_y:
-        axes.set_yscale("log")
     scale, scale_label = layers.colour_scale(chart) or (None, "")
     keys = {}
     for layer in chart.layers:
@@ -122,7 +119,7 @@ def _chart(axes: Axes, chart: Chart, width: float) -> dict[str, Artist]:
     if scale:
         bar = axes.inset_axes((1 + 0.1 / width, 0, 0.15 / width, 1))
         axes.figure.colorbar(
-            matplotlib.colorizer.ColorizingArtist(scale), cax=bar, label=one_line(scale_label, up)
+            matplotlib.colorizer.ColorizingArtist(scale), cax=bar, label=_one_line(scale_label, up)
         ).outline.set_visible(False)
         _ticks(bar.yaxis, False, [], 5, 0)
     if chart.y_covers:
@@ -134,12 +131,12 @@ def _chart(axes: Axes, chart: Chart, width: float) -> dict[str, Artist]:
         axes.spines["left"].set_visible(False)
     if chart.equal:
         axes.set_aspect("equal")
-    axes.set_xlabel(one_line(chart.x_label, across))
+    axes.set_xlabel(_one_line(chart.x_label, across))
     axes.set_ylabel(_y_label(chart, height))
     x_count = int(1.7 + 0.85 * width)
     x_length = min(max(map(len, chart.x_names), default=1), _name_length(width))
-    x_names = [one_line(name, x_length) for name in chart.x_names]
-    y_names = [one_line(name, _name_length(width)) for name in chart.y_names]
+    x_names = [_one_line(name, x_length) for name in chart.x_names]
+    y_names = [_one_line(name, _name_length(width)) for name in chart.y_names]
     _ticks(axes.xaxis, _dated(chart, "x", "edges"), x_names, x_count, across // (x_length + 3))
     _ticks(axes.yaxis, _dated(chart, "y"), y_names, int(1.5 + 1.3 * height), int(5 * height))
     return keys
@@ -171,3 +168,11 @@ def _ticks(axis: Axis, dated: bool, names: list[str], count: int, most_names: in
         axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
     else:
         axis.set_major_locator(ticker.MaxNLocator(count, steps=[1, 2, 5, 10], min_n_ticks=3))
+
+
+def _one_line(text: str, length: int) -> str:
+    """Text that fits on an axis: no control characters, and shortened in its middle."""
+    text = "".join(character if character.isprintable() else " " for character in text)
+    if len(text) <= length:
+        return text
+    return f"{text[: length // 2]}…{text[len(text) - (length - 1) // 2 :]}"

@@ -20,10 +20,10 @@ from gpbayes.records.exhibits import (
 )
 from gpbayes.records.run import Run
 from gpbayes.records.views import Sample, Scene, Sheet, Transect, Views
+from gpbayes.records.words import counted
 from gpbayes.report import names
 from gpbayes.report.curves import MATERIAL, curve_chart, difference_chart
 from gpbayes.report.sites import panels_figure, sites_figures
-from gpbayes.report.words import counted
 from gpbayes.spec.model import Likelihood
 from gpbayes.tables.arrays import Vector
 from gpbayes.tables.problem import Problem

@@ -8,9 +8,9 @@ from functools import cache
 import jinja2
 
 from gpbayes.records.exhibits import Cell, Chart, Figure, Grid, Layer, Page, Places, Surface
+from gpbayes.records.words import number
 from gpbayes.report.drawing import PAGE_WIDTH, PHONE_WIDTH, svg
 from gpbayes.report.theme import COLOURS
-from gpbayes.report.words import number
 
 SMALL_CHARTS = 4  # From this many to a row, a phone still has room for two.
 _NUMERIC = re.compile(r"(?:[-−+\d.,%±∞†e ]|to |of )*")

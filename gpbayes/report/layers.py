@@ -11,18 +11,7 @@ from matplotlib.colorizer import Colorizer
 from matplotlib.colors import CenteredNorm, LogNorm, Normalize
 from matplotlib.dates import date2num
 
-from gpbayes.records.exhibits import (
-    Band,
-    Bars,
-    Chart,
-    Layer,
-    Line,
-    Places,
-    Points,
-    Rule,
-    Spans,
-    Surface,
-)
+from gpbayes.records.exhibits import Band, Chart, Layer, Line, Places, Points, Rule, Spans, Surface
 from gpbayes.report.theme import COLOURS, DIVERGING, SEQUENTIAL
 from gpbayes.report.thinning import distinct_points, turning_points
 from gpbayes.tables.arrays import Vector
@@ -89,10 +78,6 @@ def add(axes: Axes, layer: Layer, chart: Chart, scale: Colorizer | None) -> Arti
             if layer.y is not None:
                 return axes.axhline(layer.y, **style)
             return axes.axvline(float(positions(layer.x)), **style)
-        case Bars():
-            colour = COLOURS[layer.tone]
-            edges = positions(layer.edges)
-            return axes.stairs(layer.heights, edges, fill=True, color=colour, alpha=0.45)
         case Spans():
             ends = zip(positions(layer.starts), positions(layer.ends), strict=True)
             boxes = PolyCollection(
@@ -143,7 +128,7 @@ def _surface(axes: Axes, surface: Surface, scale: Colorizer | None) -> Artist:
 def _points(axes: Axes, points: Points, chart: Chart) -> Artist:
     x, y = positions(points.x), positions(points.y)
     with np.errstate(divide="ignore", invalid="ignore"):
-        kept = distinct_points(np.log(x) if chart.log_x else x, np.log(y) if chart.log_y else y)
+        kept = distinct_points(np.log(x) if chart.log_x else x, y)
     x, y, colour, dense = x[kept], y[kept], COLOURS[points.tone], len(kept) > MOST_VECTOR_MARKS
     if points.error is not None:
         error = points.error[kept]

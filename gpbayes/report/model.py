@@ -1,17 +1,11 @@
 """The model in symbols and words: its formula, its priors and what they believe."""
 
-from gpbayes.records.exhibits import (
-    Code,
-    Exhibit,
-    Formula,
-    Grid,
-    Section,
-)
+from gpbayes.records.exhibits import Code, Exhibit, Formula, Grid, Section
 from gpbayes.records.run import Run
 from gpbayes.records.views import Views
+from gpbayes.records.words import duration, number, percent
 from gpbayes.report import names
 from gpbayes.report.prior import prior_figure
-from gpbayes.report.words import duration, number, percent
 from gpbayes.spec.kernels import Kind
 from gpbayes.spec.model import Likelihood
 from gpbayes.tables.problem import KernelFactor, Problem, Role, Term

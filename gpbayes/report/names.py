@@ -6,15 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpbayes.records.exhibits import Chart, Layer, Tone
+from gpbayes.records.exhibits import Chart, Layer
 from gpbayes.records.views import inputs_of
-from gpbayes.report.words import number
+from gpbayes.records.words import number
 from gpbayes.spec.model import Likelihood
 from gpbayes.tables.arrays import Array, Vector
 from gpbayes.tables.inputs import LabelInput, TimeInput
 from gpbayes.tables.problem import Parameter, Problem
 
-TONES: tuple[Tone, ...] = ("first", "second", "third", "fourth")
 WIDE_RANGE = 10  # The ratio of the largest value to the smallest.
 
 

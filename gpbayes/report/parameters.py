@@ -5,12 +5,23 @@ from itertools import zip_longest
 
 from gpbayes.records.engine import Optimum
 from gpbayes.records.engine_names import engine_name
-from gpbayes.records.exhibits import Band, Chart, Exhibit, Figure, Grid, Layer, Line, Rule, Section
+from gpbayes.records.exhibits import (
+    TONES,
+    Band,
+    Chart,
+    Exhibit,
+    Figure,
+    Grid,
+    Layer,
+    Line,
+    Rule,
+    Section,
+)
 from gpbayes.records.run import Run
 from gpbayes.records.summary import Summary
 from gpbayes.records.views import Column, Marginal, Pull, Views
+from gpbayes.records.words import log_density, number, percent, to_error
 from gpbayes.report import names
-from gpbayes.report.words import log_density, number, percent, to_error
 from gpbayes.tables.problem import Problem
 
 ON_BOUNDARY = "†"
@@ -93,7 +104,7 @@ def _densities(problem: Problem, marginals: Sequence[Marginal], ml: Optimum | No
     for position, marginal in enumerate(marginals):
         x, parameter = marginal.x, problem.parameter(marginal.name)
         layers: list[Layer] = [Band(x, 0 * x, marginal.prior, "prior", "reference")]
-        for (engine, density), tone in zip(marginal.posteriors.items(), names.TONES, strict=False):
+        for (engine, density), tone in zip(marginal.posteriors.items(), TONES, strict=False):
             label = f"posterior, {engine_name(engine)}"
             layers.append(Line(x, density, label, tone, dashed=tone != "first"))
         if ml and x[0] < ml.values[position] < x[-1]:

@@ -2,22 +2,14 @@
 
 import numpy as np
 
-from gpbayes.records.exhibits import (
-    Band,
-    Chart,
-    Figure,
-    Layer,
-    Line,
-    Points,
-    Tone,
-)
+from gpbayes.records.exhibits import TONES, Band, Chart, Figure, Layer, Line, Points, Tone
 from gpbayes.records.views import Correlation, PriorView, Spread
+from gpbayes.records.words import percent
 from gpbayes.report import names
-from gpbayes.report.words import percent
 from gpbayes.spec.durations import SECONDS
 from gpbayes.spec.kernels import Kind
 from gpbayes.tables.arrays import Vector
-from gpbayes.tables.inputs import LabelInput, TimeInput
+from gpbayes.tables.inputs import LabelInput, TimeInput, longest_unit
 from gpbayes.tables.problem import Problem
 
 
@@ -27,7 +19,7 @@ def prior_figure(problem: Problem, view: PriorView, level: float) -> Figure:
     x = np.arange(len(view.x)) if labelled else names.decoded(problem, view.along, view.x)
     functions = [
         Points(x, function, tone=tone) if labelled else Line(x, function, tone=tone, thin=True)
-        for function, tone in zip(view.functions, names.TONES, strict=False)
+        for function, tone in zip(view.functions, TONES, strict=False)
     ]
     title, y_label = "Functions from the prior", names.latent_name(problem)
     charts = [
@@ -78,6 +70,5 @@ def _distance(problem: Problem, view: Correlation) -> tuple[Vector, str | None]:
     if not isinstance(along, TimeInput):
         return view.distance, None if isinstance(along, LabelInput) else ""
     seconds = view.distance * SECONDS[along.unit]
-    units = ("year", "day", "hour", "minute", "second")
-    unit = next((unit for unit in units if seconds[-1] >= 2 * SECONDS[unit]), "second")
+    unit = longest_unit(seconds[-1] / 2)
     return seconds / SECONDS[unit], f" ({unit}s)"

@@ -4,13 +4,13 @@ from gpbayes.records.engine_names import engine_name, opening
 from gpbayes.records.exhibits import Callout, Code, Exhibit, Grid, Page, Section
 from gpbayes.records.run import Run
 from gpbayes.records.views import Views
+from gpbayes.records.words import counted
 from gpbayes.report.checks import MOODS, check_sections
 from gpbayes.report.components import components_section
 from gpbayes.report.fit import fit_section
 from gpbayes.report.model import model_section
 from gpbayes.report.parameters import parameters_section
 from gpbayes.report.sampling import sampling_section
-from gpbayes.report.words import counted
 
 _METHODS = {
     "bayes": "averaged over the posterior of the hyperparameters",

@@ -6,12 +6,11 @@ import numpy as np
 
 from gpbayes.records.engine import Draws
 from gpbayes.records.engine_names import engine_name, opening
-from gpbayes.records.exhibits import Chart, Exhibit, Figure, Grid, Line, Rule, Section
+from gpbayes.records.exhibits import TONES, Chart, Exhibit, Figure, Grid, Line, Rule, Section
 from gpbayes.records.run import Run
 from gpbayes.records.summary import independent
 from gpbayes.records.views import Ranks, Views
-from gpbayes.report import names
-from gpbayes.report.words import counted, log_density, number
+from gpbayes.records.words import counted, log_density, number
 
 
 def sampling_section(run: Run, views: Views) -> Section | None:
@@ -59,7 +58,7 @@ def _sampler(draws: Draws) -> str:
 def _rank_plots(parameters: Sequence[Ranks]) -> Figure:
     charts = []
     for ranks in parameters:
-        tones = names.TONES * len(ranks.departures)
+        tones = TONES * len(ranks.departures)
         chains = (
             Line(ranks.quantiles, chain, f"chain {i + 1}", tones[i], thin=True)
             for i, chain in enumerate(ranks.departures)

@@ -81,12 +81,13 @@ def bind(model: Model, source: Source) -> Problem:
     return _without_noise(_resolved(problem, model, position), table)
 
 
-def _kernels(model: Model) -> list[Basic]:
+def kernels_of(model: Model) -> list[Basic]:
+    """Every factor of every term, each with its columns named."""
     return [leaf.kernel for term in flatten(model.kernel, model.x) for leaf in term.leaves]
 
 
 def _input_names(model: Model, *, labels: bool = True) -> list[str]:
-    kernels = [k for k in _kernels(model) if labels or k.kind is not Kind.GROUP]
+    kernels = [k for k in kernels_of(model) if labels or k.kind is not Kind.GROUP]
     of_noise = model.noise.columns if isinstance(model.noise, Varying) else ()
     return [*(model.x if labels else ()), *(name for k in kernels for name in k.columns), *of_noise]
 
@@ -94,7 +95,7 @@ def _input_names(model: Model, *, labels: bool = True) -> list[str]:
 def _encoding(model: Model, table: Table) -> Encoding:
     names = list(dict.fromkeys(map(table.find, _input_names(model))))
     measured = set(map(table.find, _input_names(model, labels=False)))
-    grouped = {table.find(c) for k in _kernels(model) if k.kind is Kind.GROUP for c in k.columns}
+    grouped = {table.find(c) for k in kernels_of(model) if k.kind is Kind.GROUP for c in k.columns}
 
     def learn(name: str) -> Input:
         if name in grouped - measured:
@@ -106,7 +107,7 @@ def _encoding(model: Model, table: Table) -> Encoding:
         )
 
     spheres = []
-    for kernel in _kernels(model):
+    for kernel in kernels_of(model):
         if kernel.geographic:
             if len(kernel.columns) != 2:
                 raise InputError(f"{kernel} takes two columns: longitude, then latitude.")

@@ -77,13 +77,11 @@ class TimeInput:
         if not len(times):
             raise InputError(f'{table.name} has no row with a date in "{name}" and a value to fit.')
         span = (times[-1] - times[0]) / np.timedelta64(1, "s")
-        usual = ("year", "day", "hour", "minute", "second")
-        fitting = next((u for u in usual if span >= UNITS_IN_SPAN * SECONDS[u]), "second")
         zone = table.zone(name)
         local = _on_clock(times, zone)
         if day := _day_of_month(local):
             return cls(name, unit or "year", str(local[0]), day, zone)
-        return cls(name, unit or fitting, str(times[0]), None, zone)
+        return cls(name, unit or longest_unit(span / UNITS_IN_SPAN), str(times[0]), None, zone)
 
     def encode(self, table: Table) -> Vector:
         return self.elapsed(table.times(self.name))
@@ -128,6 +126,12 @@ class TimeInput:
 
 
 type Input = NumberInput | LabelInput | TimeInput
+
+
+def longest_unit(seconds: float, months: bool = False) -> str:
+    """The longest everyday unit of time that so many seconds fill."""
+    units = ("year", *["month"] * months, "day", "hour", "minute")
+    return next((unit for unit in units if seconds >= SECONDS[unit]), "second")
 
 
 def in_utc(clock: Times, zone: str | None) -> Times:

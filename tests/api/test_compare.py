@@ -7,7 +7,9 @@ from scipy import stats
 
 import gpbayes as gb
 from gpbayes.api.compare import compare
-from tests.assess.cases import monthly, quick, wave
+from gpbayes.assess.leave_one_out import LeftOut
+from gpbayes.closed_form.repeats import Groups
+from tests.assess.cases import monthly, quick, subject, wave
 
 SEASONAL = "matern52() + periodic(period='1 year')"
 
@@ -95,3 +97,15 @@ def test_an_input_that_only_tells_repeats_apart_wins_nothing():
     expected = stats.norm.logpdf(precision @ y * variance, scale=variance**0.5).sum()
     assert ranking.table.elpd.tolist() == pytest.approx([expected, expected])
     assert all("cannot separate" in said for said in ranking.to_dict()["conclusions"][:2])
+
+
+def test_telling_repeats_apart_needs_no_dense_solver():
+    rng = np.random.default_rng(0)
+    x = np.repeat(np.arange(30_000.0), 2)
+    table = {"x": x, "y": rng.normal(size=len(x))}
+    fixed = {"kernel": "matern12(lengthscale=0.01, amplitude=2)", "noise": 1, "mean": 0}
+    plain = subject(table, **fixed)
+    singly = LeftOut.of(plain, Groups.of(np.arange(len(x))[:, None]))
+    # The steps are independent, so a row learns from its one repeat alone.
+    repeat = table["y"].reshape(-1, 2)[:, ::-1].ravel()
+    assert singly.elpd == pytest.approx(stats.norm.logpdf(table["y"], 0.8 * repeat, 1.8**0.5))

@@ -3,8 +3,9 @@
 import numpy as np
 
 from gpbayes.assess.evidence import FALSE_ALARM, Evidence
-from gpbayes.assess.scoring import percent, summary
+from gpbayes.assess.scoring import summary
 from gpbayes.records.assessment import Finding
+from gpbayes.records.words import percent
 
 
 def forecast_miss(evidence: Evidence) -> Finding | None:

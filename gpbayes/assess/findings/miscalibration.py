@@ -5,11 +5,11 @@ from scipy.special import chdtr, chdtrc
 
 from gpbayes.assess.alternatives import option
 from gpbayes.assess.evidence import FALSE_ALARM, Evidence
-from gpbayes.assess.residuals import p_value
-from gpbayes.assess.scoring import percent
+from gpbayes.assess.residuals import FEWEST_ROWS, p_value
 from gpbayes.assess.subject import Subject
 from gpbayes.records.assessment import Finding
 from gpbayes.records.exhibits import Figure
+from gpbayes.records.words import percent
 from gpbayes.spec.model import Likelihood
 
 SMALLEST_RATIO = 1.2  # Of the misses to their predicted size: a 95% interval then covers 90%.
@@ -21,6 +21,8 @@ ROWS_PER_FREEDOM = 2.0
 def miscalibrated_intervals(evidence: Evidence) -> Finding | None:
     """Test the mean square of the residuals, in either direction."""
     subject, left_out, residuals = evidence.subject, evidence.left_out, evidence.residuals
+    if len(left_out.z) < FEWEST_ROWS:
+        return None
     size = float(np.sqrt(np.mean(left_out.z**2)))
     narrow = size > 1
     # Without noise, a smooth function is nearly always predicted better than its kernel expects.

@@ -4,9 +4,9 @@ import numpy as np
 from scipy.special import ndtri
 
 from gpbayes.assess.evidence import FALSE_ALARM, Evidence
-from gpbayes.assess.scoring import rounded
 from gpbayes.records.assessment import Finding
 from gpbayes.records.exhibits import Figure
+from gpbayes.records.words import number
 
 MOST_NAMED = 3
 
@@ -28,7 +28,7 @@ def outliers(evidence: Evidence) -> Finding | None:
         problem.response.inverse(y[worst]) for y in (problem.y, evidence.left_out.mean)
     )
     named = "; ".join(
-        f"{subject.where(row)} has {rounded(y, 6)} where the others predict {rounded(mean)} "
+        f"{subject.where(row)} has {number(y, 6)} where the others predict {number(mean)} "
         f"({abs(z[row]):.1f} sd)"
         for row, y, mean in zip(worst, observed, predicted, strict=True)
     )

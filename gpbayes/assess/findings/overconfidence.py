@@ -5,9 +5,10 @@ from scipy.special import chdtrc
 
 from gpbayes.assess.backtest import MODEL
 from gpbayes.assess.evidence import FALSE_ALARM, Evidence
-from gpbayes.assess.scoring import percent, summary
+from gpbayes.assess.scoring import summary
 from gpbayes.records.assessment import Finding
 from gpbayes.records.exhibits import Figure
+from gpbayes.records.words import percent
 
 SMALLEST_SHORTFALL = 0.15  # Of coverage. A point estimate from fewer rows may lose 0.1 or so.
 FEWEST_WINDOWS = 3

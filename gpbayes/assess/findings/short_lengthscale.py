@@ -5,10 +5,10 @@ import pandas as pd
 from scipy.spatial import KDTree
 
 from gpbayes.assess.evidence import Evidence
-from gpbayes.assess.scoring import rounded
 from gpbayes.assess.subsets import patches
 from gpbayes.records.assessment import Finding
 from gpbayes.records.exhibits import Chart, Figure, Line, Rule
+from gpbayes.records.words import number
 from gpbayes.tables.arrays import Matrix, Vector
 
 MOST_ROWS = 2_000
@@ -33,7 +33,7 @@ def short_lengthscale(evidence: Evidence) -> Finding | None:
         )
         return Finding(
             "short_lengthscale",
-            f"{name} is {rounded(typical[name], 3)} {problem.parameter(name).unit}".rstrip()
+            f"{name} is {number(typical[name], 3)} {problem.parameter(name).unit}".rstrip()
             + f", below the spacing of the inputs: the typical one is {gap:.1f} lengthscales from "
             "its nearest neighbour. That term is hard to tell from noise, and says little "
             "between the rows.",

@@ -18,6 +18,9 @@ FEWEST_TIMES = 12
 # The share of the variance that a parabola must explain for a fit to be tried.
 WORTH_TRYING = 0.3
 CURVED = 0.8  # A parabola is tried if it leaves less than this share of a line's residual variance.
+ROUNDING = (
+    1e-12  # Of the variance. An exact line leaves less, and a parabola can halve that by luck.
+)
 SMALLEST_GAIN = 3.0  # Of log likelihood: odds of 20 to 1, which Kass and Raftery call strong.
 LONG = 0.5  # Of the span. A term with such a lengthscale bends no more than a parabola does.
 STRETCHES = (1.0, 0.03)  # A lengthscale that was following the trend can turn to finer detail.
@@ -44,7 +47,7 @@ def missing_trend(evidence: Evidence) -> Finding | None:
     if len(np.unique(times)) < FEWEST_TIMES:
         return None
     straight, curved = (np.var(y - Polynomial.fit(times, y, degree)(times)) for degree in (1, 2))
-    degree = 2 if curved < CURVED * straight else 1
+    degree = 2 if curved < CURVED * straight - ROUNDING * y.var() else 1
     if curved >= (1 - WORTH_TRYING) * y.var() or any(f.degree >= degree for f in trends):
         return None
     columns = subject.columns_for(axis)

@@ -15,3 +15,8 @@ def test_the_wrong_noise_is_found_and_fitting_it_helps(model, fault):
     better = judged(table, **model | pasted(finding))
     assert elpd(better) > elpd(plain) + 10
     assert found(better) == {}
+
+
+def test_one_row_says_nothing_about_the_intervals():
+    table = wave(1)
+    assert found(judged(table, kernel="rbf(lengthscale=1, amplitude=1)", noise=0.1)) == {}

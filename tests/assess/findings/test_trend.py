@@ -24,3 +24,12 @@ def test_the_pasted_trend_forecasts_better(power, term):
         misses.append(abs(each.engine.predict(each.draws, query).function.mean - late.y).mean())
     assert misses[1] < misses[0] / 3
     assert "missing_trend" not in found(better)
+
+
+@pytest.mark.parametrize("rows", [12, 20, 30, 50])
+def test_an_exact_line_is_not_called_a_parabola(rows):
+    x = np.arange(float(rows))
+    table = pd.DataFrame({"x": x, "y": 2 * x + 1})
+    assert "missing_trend" not in found(judged(table, kernel="linear()"))
+    offered = found(judged(table)).get("missing_trend")
+    assert not offered or pasted(offered) == {"kernel": "matern52() + linear()"}

@@ -45,14 +45,8 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def percent(share: float) -> str:
-    """Such as "95%" and "99.9%"."""
-    return f"{100 * share:.6g}%"
-
-
-def one_line(text: str, length: int) -> str:
-    """Text that fits on an axis: no control characters, and shortened in its middle."""
-    text = "".join(character if character.isprintable() else " " for character in text)
-    if len(text) <= length:
-        return text
-    return f"{text[: length // 2]}…{text[len(text) - (length - 1) // 2 :]}"
+def percent(share: float | None) -> str:
+    """Such as "95%" and "94.7%". A share short of 1 is never rounded up to 100%."""
+    if share is None:
+        return ""
+    return f"{round(100 * share, 1 if share <= 0.999 else 4):g}%"

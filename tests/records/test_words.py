@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpbayes.report.words import duration, number, to_error
+from gpbayes.records.words import duration, number, percent, to_error
 
 
 @pytest.mark.parametrize(
@@ -38,3 +38,8 @@ def test_a_length_of_time_goes_in_the_unit_that_makes_it_whole():
     assert duration(7 / 365.25, "year") == "1 week"
     assert duration(0.25, "year") == "3 months"
     assert duration(2.5, "") == "2.5"
+
+
+def test_a_share_has_one_decimal_at_most_unless_that_would_make_it_certain():
+    shares = 0.95, 0.94737, 0.999, 0.9999, 1
+    assert list(map(percent, shares)) == ["95%", "94.7%", "99.9%", "99.99%", "100%"]
