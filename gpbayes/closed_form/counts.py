@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import expit, logsumexp, ndtr, ndtri, softmax
 
-from gpbayes.closed_form.families import Bernoulli, Family, NegativeBinomial, Poisson
+from gpbayes.closed_form.families import Bernoulli, Family, NegativeBinomial
 from gpbayes.closed_form.mixture import Mixture, tails
 from gpbayes.closed_form.solvers.protocol import LOG_2PI
 from gpbayes.records.engine import Predictive
@@ -19,7 +19,14 @@ NORMAL_WEIGHTS = softmax(np.log(WIDTHS) - NODES**2 / 2)
 FINE_NODES = np.linspace(-6, 6, 61)  # For a probability, whose logit may have an sd of 10.
 FINE_WEIGHTS = softmax(-(FINE_NODES**2) / 2)
 
-STRATA = 6  # Draws are pooled into this many Normals for the ends of a count's interval.
+# Where the sd of η is under this share of the count's own, three Gauss-Hermite nodes are good to
+# 1e-4 in probability.
+NARROW = 0.4
+FEW_NODES, FEW_WEIGHTS = np.sqrt(3) * np.array([-1, 0, 1]), np.array([1, 4, 1]) / 6
+
+# For the ends of a count's interval, draws are pooled into at most so many Normals; or into one if
+# the log dispersion has a smaller sd than this, which moves a tail's probability by under 2e-4.
+STRATA, ALIKE = 6, 0.06
 MODE_STEPS = 30
 SMALLEST_VARIANCE = 1e-12
 LARGEST_LOG = 300.0  # Its square stays finite.
@@ -65,10 +72,14 @@ def at_most(y: Vector, eta: Mixture, family: Family) -> Vector:
     counts = np.broadcast_to(np.maximum(y, 0), eta.means.shape)
     centre, sd = np.log1p(counts), np.sqrt(np.maximum(eta.variances, SMALLEST_VARIANCE))
     width = family.derivatives(counts + 1, centre)[1] ** -0.5
-    below, wide = np.empty(sd.shape), sd > width
+    below, wide, narrow = np.empty(sd.shape), sd > width, sd < NARROW * width
 
-    nodes = eta.means[~wide] + sd[~wide] * NODES[:, None]
-    below[~wide] = NORMAL_WEIGHTS @ _where(family, ~wide).cdf(counts[~wide], nodes)
+    for at, scores, weights in (
+        (narrow, FEW_NODES, FEW_WEIGHTS),
+        (~narrow & ~wide, NODES, NORMAL_WEIGHTS),
+    ):
+        nodes = eta.means[at] + sd[at] * scores[:, None]
+        below[at] = weights @ _where(family, at).cdf(counts[at], nodes)
 
     nodes = centre[wide] + width[wide] * NODES[:, None]
     heights = _where(family, wide).log_kernel(counts[wide] + 1, nodes)
@@ -107,10 +118,11 @@ def _pooled(eta: Mixture, family: Family) -> tuple[Mixture, Family]:
     """Draws of like dispersion, merged into Normals of the same mean and variance."""
     if len(eta.weights) <= STRATA:
         return eta, family
-    clumping = np.zeros(len(eta.weights))
+    clumping, count = np.zeros(len(eta.weights)), STRATA
     if isinstance(family, NegativeBinomial):
         clumping = 1 / np.ravel(family.dispersion)
-    strata = np.array_split(np.argsort(clumping, kind="stable"), STRATA)
+        count = 1 if np.log(clumping).std() < ALIKE else STRATA
+    strata = np.array_split(np.argsort(clumping, kind="stable"), count)
     shares = np.array([eta.weights[draws].sum() for draws in strata])
     parts = [
         Mixture(eta.weights[draws] / share, eta.means[draws], eta.variances[draws])
@@ -118,9 +130,8 @@ def _pooled(eta: Mixture, family: Family) -> tuple[Mixture, Family]:
     ]
     means, variances = np.swapaxes([part.moments() for part in parts], 0, 1)
     pooled = np.array([[p.weights @ clumping[d]] for p, d in zip(parts, strata, strict=True)])
-    return Mixture(shares, means, variances), NegativeBinomial(
-        1 / pooled
-    ) if pooled.any() else Poisson()
+    family = NegativeBinomial(1 / pooled) if pooled.any() else family
+    return Mixture(shares, means, variances), family
 
 
 def _quantile(eta: Mixture, family: Family, probability: float) -> Vector:
@@ -141,10 +152,10 @@ def _quantile(eta: Mixture, family: Family, probability: float) -> Vector:
         part = Mixture(eta.weights, eta.means[:, rows], eta.variances[:, rows])
         return at_most(y, part, family) >= probability
 
-    return _first_whole_number(reaches, guess)
+    return first_whole_number(reaches, guess)
 
 
-def _first_whole_number(reaches: Callable[[Vector, Indices], Mask], guess: Vector) -> Vector:
+def first_whole_number(reaches: Callable[[Vector, Indices], Mask], guess: Vector) -> Vector:
     """Gallop from each guess until the answer is bracketed, then bisect."""
     short, enough = np.full(len(guess), -1.0), np.full(len(guess), LARGEST_COUNT)
     rows, trial = np.arange(len(guess)), guess.clip(0, LARGEST_COUNT - 1)

@@ -4,9 +4,11 @@ Near the mode, the rows at each input act like one Gaussian observation, the pse
 f + slope / curvature with variance 1 / curvature. So every step is a regression, by any solver.
 """
 
+from collections.abc import Callable
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Self
 
 import numpy as np
@@ -19,7 +21,7 @@ from gpbayes.closed_form.marginal import Conditioned, Marginal, Scores
 from gpbayes.closed_form.mixture import Mixture, tails
 from gpbayes.closed_form.noise import jitter
 from gpbayes.closed_form.solvers.dense import Dense
-from gpbayes.closed_form.solvers.protocol import Structure, each_draw
+from gpbayes.closed_form.solvers.protocol import Factor, Structure, each_draw
 from gpbayes.records.engine import Approximation, Prediction, Predictive
 from gpbayes.spec.model import Likelihood
 from gpbayes.tables.arrays import Array, Vector
@@ -27,8 +29,10 @@ from gpbayes.tables.encoding import Rows
 from gpbayes.tables.problem import Problem
 
 LEAST_CURVATURE = 1e-10  # A row with less says nothing, and its variance would swamp the others'.
-# The last step of the mode on the link scale: for gradients, and for importance weights.
-FINE, COARSE = 1e-8, 1e-5
+# The last step of the mode on the link scale: for gradients, for importance weights, and for
+# those of a solver that is approximate itself.
+FINE, COARSE, COARSEST = 1e-8, 1e-5, 2e-3
+NEGLIGIBLE = 0.05  # In log likelihood: what an approximate solver may lose to save a factoring.
 STALLED = 1e-3  # Newton steps smaller than this stop shrinking only through rounding error.
 CONTRACTION = 0.25  # An old factor is used again while each step is this much of the last.
 MOST_STEPS, MOST_HALVINGS = 100, 30
@@ -42,6 +46,19 @@ class _Iterate:
     latent: Vector
     weights: Vector
     objective: float  # log p(y | f) - ½ f'K⁻¹f, up to a constant: equation 3.12.
+
+
+@dataclass(frozen=True, eq=False)
+class _Curvature:
+    """The factor of A = K + diag(variance), for the pseudo-data at some latent function."""
+
+    factor: Factor
+    variance: Vector
+
+    @property
+    def log_det(self) -> float:
+        """Of B in equation 3.26, which is A scaled by the variances."""
+        return self.factor.log_det - float(np.log(self.variance).sum())
 
 
 class Laplace(Marginal):
@@ -58,28 +75,32 @@ class Laplace(Marginal):
         # Where Newton's method starts: the link of y, half a count off its limits.
         self.anchor = np.log((total + 0.5) / (trials - total + 0.5 if self.labels else trials))
         self.rough = self.anchor - self.anchor.mean()
+        self._at_anchor: Callable[[], tuple[float, Vector]] | None = None
+        self._tally = np.unique(problem.y, return_counts=True)
 
     def near(self, named: Named) -> Self:
-        nearby = copy(self)
-        nearby.anchor = self.mean(named) + self._mode(named, COARSE).latent
+        nearby, latent = copy(self), self._mode(named, COARSE)[0].latent
+        nearby.anchor = self.mean(named) + latent
+        if not self.solver.exact:
+            nearby._at_anchor = cache(lambda: self._leverages(named, latent))
         return nearby
 
     def log_likelihoods(self, batch: Batch) -> Vector:
         heights = np.full(len(batch["intercept"]), -np.inf)
         for draw, named in enumerate(each_draw(batch)):
             with suppress(np.linalg.LinAlgError):
-                mode = self._mode(named, COARSE)
-                heights[draw] = self._height(mode, self._regression(named, mode.latent))
+                mode, last = self._mode(named, COARSEST if self._at_anchor else COARSE)
+                heights[draw] = self._height(named, mode, self._log_det(named, mode, last))
         return heights
 
     def condition(self, named: Named) -> Conditioned:
-        mode = self._mode(named, FINE)
-        return self._corrected(self._regression(named, mode.latent), mode)
+        mode = self._mode(named, FINE)[0]
+        return self._corrected(self._regression(named, mode), mode)
 
     def differentiate(self, named: Named) -> tuple[float, Gradient, Conditioned]:
         """Algorithm 5.1. The mode moves with θ, and what that adds is the mean's correction."""
-        mode = self._mode(named, FINE)
-        plain = self._regression(named, mode.latent)
+        mode = self._mode(named, FINE)[0]
+        plain = self._regression(named, mode)
         corrected = self._corrected(plain, mode)
         # The factor gives ½ w'∂K w less a trace; the difference of two isolates shift'∂K weights.
         shift = corrected.weights - plain.weights
@@ -96,7 +117,8 @@ class Laplace(Marginal):
             (mean, variance), moved = plain.at_data(), corrected.at_data()[0]
             by_dispersion = height.sum() - variance @ curvature / 2 + (moved - mean) @ slope
             gradient["dispersion"] = float(by_dispersion)
-        return self._height(mode, plain), gradient, corrected
+        log_det = _Curvature(plain.factor, plain.variance).log_det
+        return self._height(named, mode, log_det), gradient, corrected
 
     def joint_log_density(self, named: Named, latent: Vector) -> float:
         """log p(y | f) + log p(f), exactly, for a value of f at every row."""
@@ -145,7 +167,7 @@ class Laplace(Marginal):
         y = self._family(named).draw(latent + np.nan_to_num(offset), rng)
         return np.where(np.isnan(offset), np.nan, y)
 
-    def _mode(self, named: Named, tolerance: float) -> _Iterate:
+    def _mode(self, named: Named, tolerance: float) -> tuple[_Iterate, _Curvature]:
         """Algorithm 3.1, with a line search, and keeping a factor for as long as it serves."""
         family, zero = self._family(named), np.zeros(len(self.x))
 
@@ -154,42 +176,69 @@ class Laplace(Marginal):
                 fit = family.log_kernel(self.problem.y, self._eta(named, latent)).sum()
             return _Iterate(latent, weights, float(fit - weights @ latent / 2))
 
-        step = self._regression(named, self.anchor - self.mean(named))
-        first = iterate(step.residual - step.variance * step.weights, step.weights)
+        def regress(residual: Vector) -> tuple[Vector, Vector]:
+            weights, reached = curvature.factor.roughly(residual)
+            return reached - curvature.variance * weights, weights
+
+        start = self.anchor - self.mean(named)
+        curvature = self._curvature(named, start)
+        first = iterate(*regress(start + curvature.variance * self._derivatives(named, start)[0]))
         here = max(iterate(zero, zero), first, key=lambda each: each.objective)
         stale, previous = here is not first, 1.0
         for _ in range(MOST_STEPS):
-            step = self._regression(named, here.latent, None if stale else step)
-            move = step.residual - step.variance * step.weights - here.latent
+            if stale:
+                curvature = self._curvature(named, here.latent)
+            # Only what is left is solved for, so a rough solve's error shrinks with the step.
+            slope = self._derivatives(named, here.latent)[0] - here.weights
+            move, turn = regress(curvature.variance * slope)
             size = float(abs(move).max())
             for length in 0.5 ** np.arange(MOST_HALVINGS):
-                weights = here.weights + length * (step.weights - here.weights)
-                there = iterate(here.latent + length * move, weights)
+                there = iterate(here.latent + length * move, here.weights + length * turn)
                 if there.objective >= here.objective - ROUNDING * abs(here.objective):
                     here = there
                     break
             if size < tolerance or (stale and previous / 2 < size < STALLED):
-                return here
+                return here, curvature
             stale, previous = size > CONTRACTION * previous, size
         raise np.linalg.LinAlgError("Newton's method found no mode of the latent function.")
 
-    def _regression(
-        self, named: Named, latent: Vector, earlier: Conditioned | None = None
-    ) -> Conditioned:
-        """The GP given the pseudo-data at `latent`; with an earlier one's curvature, if given."""
-        slope, curvature, _ = self._derivatives(named, latent)
-        if earlier:
-            factor, variance = earlier.factor, earlier.variance
-        else:
-            variance = 1 / np.maximum(curvature, LEAST_CURVATURE)
-            factor = self.solver.factorise(named, variance)
-        return Conditioned.given(factor, self.mean(named), latent + variance * slope, variance)
+    def _curvature(self, named: Named, latent: Vector) -> _Curvature:
+        variance = self._variance(named, latent)
+        return _Curvature(self.solver.factorise(named, variance), variance)
 
-    def _height(self, mode: _Iterate, regression: Conditioned) -> float:
-        """Equation 3.32, in which |B| is |A| over the product of the variances."""
-        constant = np.sum(self._family(regression.factor.named).log_constant(self.problem.y))
-        log_det = regression.factor.log_det - np.log(regression.variance).sum()
+    def _variance(self, named: Named, latent: Vector) -> Vector:
+        return 1 / np.maximum(self._derivatives(named, latent)[1], LEAST_CURVATURE)
+
+    def _regression(self, named: Named, mode: _Iterate) -> Conditioned:
+        """The GP given the pseudo-data at the mode."""
+        at = self._curvature(named, mode.latent)
+        residual = mode.latent + at.variance * self._derivatives(named, mode.latent)[0]
+        return Conditioned.given(at.factor, self.mean(named), residual, at.variance)
+
+    def _height(self, named: Named, mode: _Iterate, log_det: float) -> float:
+        """Equation 3.32."""
+        y, rows = self._tally
+        constant = np.sum(rows * self._family(named).log_constant(y))
         return float(mode.objective + constant - log_det / 2)
+
+    def _log_det(self, named: Named, mode: _Iterate, last: _Curvature) -> float:
+        """At the mode: from the last factor, to first order, if the next order is negligible.
+
+        The slope by the log of a row's curvature is its leverage, for which the anchor's stands in.
+        The leverages differ from the anchor's by about log det's change over their sum.
+        """
+        if self._at_anchor:
+            there, leverages = self._at_anchor()
+            change = last.variance / self._variance(named, mode.latent) - 1
+            first, second = float(leverages @ change), leverages @ change**2 / 2
+            if abs(first * (last.log_det - there)) / leverages.sum() + second < 2 * NEGLIGIBLE:
+                return last.log_det + first
+        return self._curvature(named, mode.latent).log_det
+
+    def _leverages(self, named: Named, latent: Vector) -> tuple[float, Vector]:
+        """log det B, and each row's posterior variance over its pseudo-datum's."""
+        at = self._curvature(named, latent)
+        return at.log_det, 1 - at.variance * at.factor.inverse_diagonal()
 
     def _corrected(self, plain: Conditioned, mode: _Iterate) -> Conditioned:
         """Move from the mode towards the mean, by ½ Σ (diag Σ ⊙ third derivative).

@@ -1,5 +1,6 @@
 """The latent function at new rows, under many draws of the hyperparameters."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import fields
@@ -42,7 +43,7 @@ class Predictor:
         batch, rows, level = self.marginal.batch(self.values), self.query.rows, self.query.level
 
         def summarise(at: Indices, latent: Mixture) -> Prediction:
-            if self.query.component:
+            if self.query.latent:
                 return Prediction(latent.summary(level))
             return self.marginal.predictive(latent, batch, rows.take(at), level)
 
@@ -50,7 +51,7 @@ class Predictor:
         function = _joined(Predictive, [part.function for part in parts], order)
         observations = [part.observation for part in parts if part.observation]
         return Prediction(
-            function, None if self.query.component else _joined(Predictive, observations, order)
+            function, None if self.query.latent else _joined(Predictive, observations, order)
         )
 
     def score(self, y: Vector) -> Scores:
@@ -112,30 +113,35 @@ class Predictor:
     def _chunks(self) -> Iterator[tuple[Indices, Mixture]]:
         """The latent function at as many rows at a time as memory allows."""
         x, positions = self.query.rows.x, self._positions()
-        held = max(1, HELD_ENTRIES // len(self.values))
-        for rows, step in (
-            (np.flatnonzero(positions >= 0), held),
-            (np.flatnonzero(positions < 0), min(held, self.marginal.solver.targets_at_once)),
-        ):
-            for start in range(0, len(rows), step):
-                chunk = rows[start : start + step]
-                yield chunk, self._mixture(x[chunk], positions[chunk])
+        seen, new = np.flatnonzero(positions >= 0), np.flatnonzero(positions < 0)
+        count = max(
+            math.ceil(len(x) / max(1, HELD_ENTRIES // len(self.values))),
+            math.ceil(len(new) / self.marginal.solver.targets_at_once),
+        )
+        for chunk in range(count):  # Each conditions on the data again, so it takes both kinds.
+            own, other = (
+                rows[len(rows) * chunk // count : len(rows) * (chunk + 1) // count]
+                for rows in (seen, new)
+            )
+            yield np.concatenate([own, other]), self._mixture(positions[own], x[other])
 
-    def _mixture(self, x: Matrix, positions: Indices) -> Mixture:
-        means, variances = np.empty((2, len(self.values), len(x)))
-        targets, at_data = self._targets(x), positions[0] >= 0
+    def _mixture(self, positions: Indices, x: Matrix) -> Mixture:
+        """At some `positions` in the data, and then at the rows x."""
+        moments = np.empty((2, len(self.values), len(positions) + len(x)))
+        targets = self._targets(x)
 
         def fill(draw: int) -> None:
             posterior = condition(self.marginal, self.values[draw])
-            if at_data:
-                mean, variance = self._at_data(posterior, positions)
-            else:
-                mean, variance = posterior.factor.moments(posterior.weights, targets)
-            means[draw], variances[draw] = mean + self._offset(posterior), np.maximum(variance, 0)
+            at_data, elsewhere = np.hsplit(moments[:, draw], [len(positions)])
+            if len(positions):
+                at_data[:] = self._at_data(posterior, positions)
+            if len(x):
+                elsewhere[:] = posterior.factor.moments(posterior.weights, targets)
+            moments[0, draw] += self._offset(posterior)
 
         fill(0)  # Alone, so that the tables of lags are built once.
         self.workers.map(fill, range(1, len(self.values)))
-        return Mixture(self.weights, means, variances)
+        return Mixture(self.weights, moments[0], np.maximum(moments[1], 0, out=moments[1]))
 
     def _at_data(self, posterior: Conditioned, positions: Indices) -> tuple[Vector, Vector]:
         """By the shortcut, except at rows so noisy that it would cancel most of its digits."""

@@ -88,7 +88,7 @@ class _Given(Laplace):
                 return np.asarray(latent.weights @ family.cdf(y, eta[:, at]) >= probability)
 
             assert guess is not None
-            return counts._first_whole_number(reaches, guess)
+            return counts.first_whole_number(reaches, guess)
 
         lower, upper = map(quantile, tails(level), (pooled.lower, pooled.upper))
         return replace(prediction, observation=replace(pooled, lower=lower, upper=upper))

@@ -95,6 +95,12 @@ class Query:
     rows: Rows
     component: str | None = None  # One additive part, without the mean; or the whole function.
     level: float | None = None  # Of the intervals; None when the moments are enough.
+    on_link: bool = False  # Leave the function as a log rate or log odds, with no observation.
+
+    @property
+    def latent(self) -> bool:
+        """Whether the answer is on the scale of the Gaussian process, as a component's is."""
+        return self.on_link or self.component is not None
 
 
 @dataclass(frozen=True)
@@ -116,7 +122,7 @@ class Predictive:
 class Prediction:
     """The function, and a new observation of it.
 
-    `observation` is None for a component. It is NaN at rows whose `Rows.error` is NaN.
+    `observation` is None for a latent query. It is NaN at rows whose `Rows.error` is NaN.
     """
 
     function: Predictive

@@ -33,7 +33,7 @@ from gpbayes.spec.kernels import Kind
 from gpbayes.tables.arrays import Array, Mask, Matrix, Vector
 from gpbayes.tables.problem import Term
 
-PRECISION = 1e-10  # Of a solve, in units of the noise.
+PRECISION, ROUGH = 1e-10, 0.02  # Of a solve and of a rough one, in units of the noise.
 MOST_STEPS = 200  # About five are needed, unless the basis is at its limit.
 MOST_FEATURE_ENTRIES = 2**25  # Windows need finite-rank terms as a matrix: 270 MB.
 # An error in the log likelihood that changes by a few times itself as a scale doubles moves a
@@ -181,18 +181,14 @@ class _Factor(PanelFactor):
         self.log_det = self.approximate.log_det
 
     def solve(self, b: Array) -> Array:
-        """By the system I + W^½ K W^½, in which no row's variance can swamp the others."""
-        sd = np.sqrt(self.variance)
-        rows = np.array(b.T / sd, order="C", ndmin=2)
+        rows = np.array(b.T, dtype=float, ndmin=2)
         for some in slices(len(rows), 4 * self.panel.size):
-            rows[some] = conjugate_gradients(
-                lambda x: x + self._times_kernel((x / sd).T).T / sd,
-                lambda x: self.approximate.solve((x * sd).T).T * sd,
-                rows[some],
-                lambda solution: PRECISION * np.linalg.norm(solution, axis=1),
-                MOST_STEPS,
-            )
-        return (rows / sd).T.reshape(b.shape)
+            rows[some] = self._iterate(rows[some], PRECISION)[0]
+        return rows.T.reshape(b.shape)
+
+    def roughly(self, b: Vector) -> tuple[Vector, Vector]:
+        (solution,), (residual,) = self._iterate(b[None], ROUGH)
+        return solution, b - residual
 
     def inverse_diagonal(self) -> Vector:
         return self.approximate.inverse_diagonal()
@@ -202,6 +198,18 @@ class _Factor(PanelFactor):
 
     def variances(self, targets: Targets) -> Vector:
         return self.approximate.variances(targets)
+
+    def _iterate(self, rows: Matrix, precision: float) -> tuple[Matrix, Matrix]:
+        """Solutions and residuals, by I + W^½ K W^½, in which no row's variance swamps another."""
+        sd = np.sqrt(self.variance)
+        solution, residual = conjugate_gradients(
+            lambda x: x + self._times_kernel((x / sd).T).T / sd,
+            lambda x: self.approximate.solve((x * sd).T).T * sd,
+            np.ascontiguousarray(rows / sd),
+            lambda solution: precision * np.linalg.norm(solution, axis=1),
+            MOST_STEPS,
+        )
+        return solution / sd, residual * sd
 
     def _times_kernel(self, columns: Matrix) -> Matrix:
         grids = self.panel.spread(columns)

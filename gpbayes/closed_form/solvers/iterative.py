@@ -15,8 +15,12 @@ def conjugate_gradients(
     b: Matrix,
     tolerance: Callable[[Matrix], Vector],
     most_steps: int,
-) -> Matrix:
+) -> tuple[Matrix, Matrix]:
     """Solve for each row of b, until its residual is no longer than `tolerance(solution)`.
+
+    Returns
+    -------
+    solution, residual
 
     Raises
     ------
@@ -29,7 +33,7 @@ def conjugate_gradients(
     for _ in range(most_steps):
         unsolved = ~(np.linalg.norm(residual, axis=1) <= tolerance(solution))
         if not unsolved.any():
-            return solution
+            return solution, residual
         guess = precondition(residual)
         agreement = np.vecdot(residual, guess)
         direction = guess + _ratio(agreement, before, unsolved) * direction

@@ -80,6 +80,10 @@ class Factor(ABC):
     def gradient(self, weights: Vector) -> Gradient:
         """½ tr((ww' - A⁻¹) ∂K/∂θ) for each parameter θ of the kernel, and any vector w."""
 
+    def roughly(self, b: Vector) -> tuple[Vector, Vector]:
+        """A vector near A⁻¹ b, and exactly A times it: enough for a step of Newton's method."""
+        return self.solve(b), b
+
     def explained(self, cross: Matrix) -> Vector:
         """The diagonal of C A⁻¹ C'. It may overwrite C."""
         diagonal: Vector = np.einsum("ij,ji->i", cross, self.solve(cross.T))

@@ -196,7 +196,7 @@ class _Inverse(StructuredFactor):
                 rows[some],
                 lambda solution: rounding * np.linalg.norm(solution, axis=1),
                 MOST_REFINEMENTS,
-            )
+            )[0]
         return rows.T.reshape(b.shape)
 
     def inverse_diagonal(self) -> Vector:
