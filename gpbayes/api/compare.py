@@ -13,12 +13,12 @@ from threadpoolctl import threadpool_limits
 from gpbayes.api.fit import fit_study
 from gpbayes.api.options import Options, Running, Subject, as_study
 from gpbayes.api.prepare import Prepared, prepare
-from gpbayes.api.results import REPORT, Fit
+from gpbayes.api.results import Fit
 from gpbayes.assess import subject
 from gpbayes.assess.footing import common_backtests, rescored
 from gpbayes.assess.ranking import Standing, pointwise_elpd, rank, refuse_different_rows
 from gpbayes.assess.ranking_page import conclusions, ranking_page
-from gpbayes.records.folder import write_folder
+from gpbayes.records.folder import REPORT, write_folder
 from gpbayes.spec.errors import InputError
 from gpbayes.spec.model import Model
 from gpbayes.spec.study import Data, Study

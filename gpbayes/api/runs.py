@@ -18,9 +18,10 @@ from gpbayes.records.latent import LATENT
 from gpbayes.records.run import Method, Provenance, Run, draws_to_predict_over
 from gpbayes.spec.errors import listed
 from gpbayes.tables.bind import kernels_of
-from gpbayes.tables.problem import JITTER
+from gpbayes.tables.problem import JITTER, Problem
 
 STORED_DRAWS = 4_000
+MOST_IN_TITLE = 3  # Inputs. More would not fit on its line.
 LIBRARIES = ("gpbayes", "numpy", "scipy", "numba", "pandas", "arviz")
 PYMC_LIBRARIES = ("pymc", "pytensor", "nutpie")
 
@@ -67,8 +68,7 @@ def finish(
     versions = {"python": python_version(), **{name: version(name) for name in libraries}}
     table = prepared.table
     return Run(
-        title=study.title
-        or f"{problem.response.name} by {listed(problem.encoding.names) or 'nothing'}",
+        title=study.title or _title(problem),
         formula=str(study.model.kernel),
         problem=problem,
         method=method,
@@ -85,6 +85,12 @@ def finish(
         comparison=comparison,
         assessment=assessment,
     )
+
+
+def _title(problem: Problem) -> str:
+    names = problem.encoding.names
+    inputs = listed(names) if len(names) <= MOST_IN_TITLE else f"{len(names)} inputs"
+    return f"{problem.response.name} by {inputs}" if names else problem.response.name
 
 
 def _stored(fit: EngineFit, method: Method, seed: int) -> Draws:

@@ -11,11 +11,13 @@ import numpy as np
 from gpbayes.assess.axis import Axis
 from gpbayes.assess.subject import Subject, engine_for
 from gpbayes.assess.subsets import scattered
+from gpbayes.closed_form import ClosedFormEngine
 from gpbayes.closed_form.priors import JointPrior
 from gpbayes.records.comparison import EngineFit
 from gpbayes.records.engine import Draws, Optimum
 from gpbayes.spec.errors import InputError
 from gpbayes.spec.kernels import Kernel, matern12
+from gpbayes.spec.model import Model, Transform
 from gpbayes.tables.arrays import Indices, Matrix
 from gpbayes.tables.problem import Problem
 
@@ -29,20 +31,20 @@ SPECIAL_IN_QUOTES = set('"$`\\!')
 
 @dataclass(frozen=True)
 class Alternative:
-    """A longer kernel, fitted to the same rows as the user's."""
+    """A changed model, fitted to the same rows as the user's."""
 
-    subject: Subject  # The whole table under that kernel, at the optimum of the rows tried.
+    subject: Subject  # The whole table under that model, at the optimum of the rows tried.
     gain: float  # In log marginal likelihood, from optimum to optimum.
 
     @property
     def paste(self) -> str:
-        """The option that asks for it."""
+        """The option that asks for its kernel."""
         return option("kernel", self.subject.model.kernel)
 
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """Rows on which to compare other kernels with the user's."""
+    """Rows on which to compare other models with the user's."""
 
     subject: Subject
     rows: Indices
@@ -105,10 +107,7 @@ class Trial:
                 )
         except InputError:
             return None
-        best = max(optima, key=lambda optimum: optimum.log_posterior)
-        gain = best.log_likelihood - self.optimum.log_likelihood
-        fit, draws = EngineFit(engine.solver, map=best), Draws.point(best.values)
-        return Alternative(replace(subject, model=model, engine=whole, fit=fit, draws=draws), gain)
+        return self._alternative(model, whole, max(optima, key=lambda each: each.log_posterior))
 
     def _starts(self, problem: Problem, stretch: float) -> Matrix:
         """The user's optimum, with the new term and the longest at a few sizes each."""
@@ -136,6 +135,24 @@ class Trial:
         return self.fitted(
             self.subject.model.kernel + matern12(*self.subject.columns_for(axis)), (1.0,)
         )
+
+    def transformed(self, transform: Transform) -> Alternative | None:
+        """Fit the same kernel to the log of y. The gain is in the density of y itself."""
+        subject, model = self.subject, self.subject.changed(transform=transform)
+        try:
+            whole = engine_for(subject.rebound(model, subject.table))
+            problem = whole.problem.take(self.rows)
+            best = engine_for(problem).optimise(subject.seed)
+        except InputError:
+            return None
+        return self._alternative(model, whole, best, problem.response.log_jacobian(problem.y).sum())
+
+    def _alternative(
+        self, model: Model, whole: ClosedFormEngine, best: Optimum, jacobian: float = 0.0
+    ) -> Alternative:
+        fit, draws = EngineFit(whole.solver, map=best), Draws.point(best.values)
+        changed = replace(self.subject, model=model, engine=whole, fit=fit, draws=draws)
+        return Alternative(changed, best.log_likelihood + jacobian - self.optimum.log_likelihood)
 
     def evidence(self, alternative: Alternative) -> str:
         """The gain, as the end of a sentence."""

@@ -6,26 +6,25 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.interpolate import make_smoothing_spline
-from statsmodels.nonparametric.smoothers_lowess import lowess
 
 from gpbayes.assess.axis import Axis
 from gpbayes.assess.residuals import Dense
+from gpbayes.assess.smoothers import loess, smoothing_spline
 from gpbayes.assess.subject import Subject, engine_for
-from gpbayes.assess.subsets import scattered
+from gpbayes.assess.subsets import latest, scattered
 from gpbayes.records.engine import Draws, Query
 from gpbayes.records.exhibits import TONES, Chart, Figure, Grid, Line, Points, Section
-from gpbayes.tables.arrays import Indices, Vector
+from gpbayes.tables.arrays import Indices, Matrix, Vector
 
-MOST_ROWS = 600  # SciPy's spline loops over the rows in Python, for each fold and penalty.
-FEWEST_INPUTS = 8  # SciPy's spline needs five distinct inputs in every training set.
+MOST_ROWS = 600  # The Gaussian process is cross-validated through a dense inverse.
+FEWEST_INPUTS = 8  # Every training set then keeps six, and a spline needs five.
 FOLDS = 5
-WIDTHS = 7  # Tried on a log scale, before two more on either side of the best.
+WIDTHS = 16  # Tried on a log scale.
 NARROWEST_LOESS = 4.5  # In distinct inputs: the outermost has no weight, and a line needs two.
 CURVE_POINTS = 400
 RESOLUTION = 1e-5  # Of the range. Closer inputs share a knot, which keeps the spline well posed.
 
-type Smoother = Callable[[Vector, Vector, Vector, float], Vector]
+type Smoother = Callable[[Vector, Vector, Vector, Vector], Matrix]
 
 
 @dataclass(frozen=True)
@@ -37,31 +36,16 @@ class Smooth:
     setting: str
 
 
-def loess(x: Vector, y: Vector, at: Vector, width: float) -> Vector:
-    """Local lines through the nearest share `width` of the rows, with no robustness passes."""
-    fitted: Vector = lowess(y, x, frac=min(width, 1), it=0, xvals=at)
-    return fitted
-
-
-def smoothing_spline(x: Vector, y: Vector, at: Vector, width: float) -> Vector:
-    """The cubic smoothing spline on [0, 1] that averages over about a share `width` of it.
-
-    Its equivalent kernel has bandwidth (penalty / n)^¼ (Silverman, 1984), and is some eight
-    bandwidths wide.
-    """
-    knots, index, counts = np.unique(x, return_inverse=True, return_counts=True)
-    penalty = len(x) * (width / 8) ** 4
-    spline = make_smoothing_spline(knots, np.bincount(index, y) / counts, counts, penalty)
-    inside = at.clip(knots[0], knots[-1])  # A natural spline goes on straight; SciPy's does not.
-    fitted: Vector = spline(inside) + spline(inside, nu=1) * (at - inside)
-    return fitted
-
-
 def cousins(subject: Subject) -> tuple[Section, dict[str, Any]] | None:
     """Cross-validate loess, the smoothing spline and the GP on the same folds."""
     if not subject.gaussian or subject.problem.rows.x.shape[1] != 1 or not subject.axis:
         return None
-    problem = subject.problem.take(scattered(len(subject.problem), MOST_ROWS))
+    # Rows scattered over a long series would hide the detail that each smoother is there to follow.
+    times = subject.axis.of(subject.problem.rows)
+    series = subject.axis.like_time and len(subject.axis.values) > MOST_ROWS
+    problem = subject.problem.take(
+        latest(times, MOST_ROWS) if series else scattered(len(times), MOST_ROWS)
+    )
     axis = Axis.at(problem, 0)
     if len(axis.values) < FEWEST_INPUTS:
         return None
@@ -100,7 +84,7 @@ def cousins(subject: Subject) -> tuple[Section, dict[str, Any]] | None:
         "on all of these rows, so each error is a little optimistic.",
     )
     caption = "The Gaussian process beside loess and the cubic smoothing spline."
-    figure = Figure((chart,), caption + subject.on_subset(len(problem)))
+    figure = Figure((chart,), caption + subject.on_subset(len(problem), "the last " * series))
     return Section("Classical smoothers", (figure, table)), {"rows": len(problem), "rmse": errors}
 
 
@@ -114,23 +98,12 @@ def _tuned(
     grid: Vector,
 ) -> Smooth:
     """The smoother at the width with the least cross-validated error."""
-
-    def held_out(width: float) -> Vector:
-        predicted = np.empty_like(y)
-        for fold in folds:
-            predicted[fold] = smoother(np.delete(x, fold), np.delete(y, fold), x[fold], width)
-        return predicted
-
-    def error(width: float) -> float:
-        return float(np.nan_to_num(np.sum((y - tried[width]) ** 2), nan=np.inf))
-
-    widths = np.geomspace(narrowest, widest, WIDTHS)
+    widths, held_out = np.geomspace(narrowest, widest, WIDTHS), np.empty((WIDTHS, len(y)))
     with np.errstate(invalid="ignore", divide="ignore"):  # Loess over ties alone is NaN, and loses.
-        tried: dict[float, Vector] = {width: held_out(width) for width in widths.tolist()}
-        between = min(tried, key=error) * (widths[1] / widths[0]) ** np.array([-0.4, 0.4])
-        tried |= {
-            width: held_out(width) for width in between.tolist() if narrowest < width < widest
-        }
-        best = min(tried, key=error)
-        curve = smoother(x, y, grid, best)
-    return Smooth(curve, tried[best], f"a window of about {min(best, 1):.1%} of the series")
+        for fold in folds:
+            held_out[:, fold] = smoother(np.delete(x, fold), np.delete(y, fold), x[fold], widths)
+        best = np.nan_to_num(((y - held_out) ** 2).sum(axis=1), nan=np.inf).argmin()
+        curve = smoother(x, y, grid, widths[[best]])[0]
+    return Smooth(
+        curve, held_out[best], f"a window of about {min(widths[best], 1):.1%} of the rows"
+    )

@@ -70,7 +70,8 @@ class Dense:
 class Residuals:
     """Each row's miss when it alone is left out, in sds (Rasmussen and Williams, 5.12)."""
 
-    problem: Problem  # The rows that they cover.
+    rows: Indices  # Those that they cover,
+    problem: Problem  # and the model on them.
     tables: Matrix  # (table, row): the real table first, then the simulated ones.
 
     @classmethod
@@ -78,12 +79,13 @@ class Residuals:
         """At the optimum, and on patches of a large table. Pseudo-data are not Normal enough."""
         if not subject.gaussian:
             return None
-        problem = subject.problem.take(patches(subject.problem.rows.x, MOST_ROWS))
+        rows = patches(subject.problem.rows.x, MOST_ROWS)
+        problem = subject.problem.take(rows)
         if len(problem) < FEWEST_ROWS or not (dense := Dense.of(problem, subject.values)):
             return None
         simulated = np.random.default_rng(subject.seed).standard_normal((SIMULATED, len(problem)))
         weights = np.vstack([dense.white, simulated]) @ dense.whitener
-        return cls(problem, weights / np.linalg.norm(dense.whitener, axis=0))
+        return cls(rows, problem, weights / np.linalg.norm(dense.whitener, axis=0))
 
     @property
     def real(self) -> Vector:

@@ -97,10 +97,10 @@ class Subject:
         """Bind a model afresh, keeping any jitter that the fit turned out to need."""
         return replace(bind(model, table), jitter=self.problem.jitter)
 
-    def on_subset(self, rows: int) -> str:
+    def on_subset(self, rows: int, which: str = "") -> str:
         """A sentence to end a caption with, if it covers only so many of the rows."""
         size = len(self.problem)
-        return f" It uses {rows:,} of the {size:,} rows." if rows < size else ""
+        return f" It uses {which}{rows:,} of the {size:,} rows." if rows < size else ""
 
     def where(self, row: int) -> str:
         """A row as its file shows it, with its labels and its place in the series."""

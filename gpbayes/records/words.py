@@ -26,7 +26,14 @@ def to_error(value: float, error: float) -> str:
     """A number, as far as the second digit of its uncertainty."""
     if not (0 < error < math.inf and 1e-4 < max(abs(value), error) < 1e9):
         return number(value, 3)
-    return f"{value:z,.{max(0, 1 - math.floor(math.log10(error)))}f}".replace("-", "−")
+    decimals = 1 - math.floor(math.log10(error))
+    return f"{round(value, decimals):z,.{max(0, decimals)}f}".replace("-", "−")
+
+
+def plus_minus(mean: float, sd: float) -> str:
+    """Such as "7.2 ± 1.7" and "830,000 ± 120,000"."""
+    known = min(sd, abs(mean)) if abs(mean) > sd / 10 else sd  # A long tail must not blur a scale.
+    return f"{to_error(mean, known)} ± {to_error(sd, sd)}"
 
 
 def duration(amount: float, unit: str) -> str:

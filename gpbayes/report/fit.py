@@ -186,7 +186,8 @@ def _at_rows(problem: Problem, sample: Sample) -> Figure:
                 names.decoded(problem, 0, sample.rows.x[:, 0]),
             )
     else:
-        caption = f"At {rows} of the table. The fit has seen them, so this flatters it."
+        which = "every row" if len(sample.rows) == len(problem) else rows
+        caption = f"At {which} of the table. The fit has seen them, so this flatters it."
         layers = _against_data(problem, own.centre, sample.observed)
         charts.append(Chart(layers, fitted, "observed", "Observed against fitted"))
     for engine, curve in others:

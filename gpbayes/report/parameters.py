@@ -20,7 +20,7 @@ from gpbayes.records.exhibits import (
 from gpbayes.records.run import Run
 from gpbayes.records.summary import Summary
 from gpbayes.records.views import Column, Marginal, Pull, Views
-from gpbayes.records.words import log_density, number, percent, to_error
+from gpbayes.records.words import log_density, number, percent, plus_minus, to_error
 from gpbayes.report import names
 from gpbayes.tables.problem import Problem
 
@@ -55,7 +55,9 @@ def _side_by_side(run: Run, columns: Sequence[Column]) -> Grid:
     table |= {name: _point(problem, optimum) for name, optimum in optima.items() if optimum}
     sampled = [column for column in columns if column.posterior]
     for column in sampled:
-        table[f"Posterior{of[column.engine]}"] = list(map(_mean_and_sd, column.posterior.values()))
+        table[f"Posterior{of[column.engine]}"] = [
+            plus_minus(each.mean, each.sd) for each in column.posterior.values()
+        ]
     if own.posterior:
         heading = f"{percent(run.level)} interval{of[own.engine]}"
         table[heading] = list(map(_interval, own.posterior.values()))
@@ -69,10 +71,6 @@ def _point(problem: Problem, optimum: Optimum) -> list[str]:
     marks = (ON_BOUNDARY if name in optimum.on_boundary else "" for name in problem.names)
     values = (number(value) + mark for value, mark in zip(optimum.values, marks, strict=True))
     return [*values, log_density(optimum.log_likelihood)]
-
-
-def _mean_and_sd(summary: Summary) -> str:
-    return f"{to_error(summary.mean, summary.sd)} ± {to_error(summary.sd, summary.sd)}"
 
 
 def _interval(summary: Summary) -> str:

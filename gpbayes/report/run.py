@@ -11,6 +11,7 @@ from gpbayes.report.fit import fit_section
 from gpbayes.report.model import model_section
 from gpbayes.report.parameters import parameters_section
 from gpbayes.report.sampling import sampling_section
+from gpbayes.spec.errors import listed
 
 _METHODS = {
     "bayes": "averaged over the posterior of the hyperparameters",
@@ -34,7 +35,7 @@ def run_page(run: Run, views: Views) -> Page:
         _provenance(run),
     )
     inputs = problem.encoding.names
-    against = f" against {', '.join(inputs)}" if 0 < len(inputs) < 5 else ""
+    against = f" against {listed(inputs)}" if inputs else ""
     return Page(
         run.title,
         run.headline,

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpbayes.records.words import duration, number, percent, to_error
+from gpbayes.records.words import duration, number, percent, plus_minus, to_error
 
 
 @pytest.mark.parametrize(
@@ -43,3 +43,8 @@ def test_a_length_of_time_goes_in_the_unit_that_makes_it_whole():
 def test_a_share_has_one_decimal_at_most_unless_that_would_make_it_certain():
     shares = 0.95, 0.94737, 0.999, 0.9999, 1
     assert list(map(percent, shares)) == ["95%", "94.7%", "99.9%", "99.99%", "100%"]
+
+
+def test_large_estimates_drop_the_digits_that_mean_nothing():
+    assert plus_minus(834_328, 1_062_853) == "830,000 ± 1,100,000"
+    assert plus_minus(-0.001, 1.26) == "0.0 ± 1.3"

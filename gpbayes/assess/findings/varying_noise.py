@@ -3,66 +3,127 @@
 import numpy as np
 import pandas as pd
 
-from gpbayes.assess.alternatives import option
+from gpbayes.assess.alternatives import Trial, option
 from gpbayes.assess.axis import Axis
 from gpbayes.assess.evidence import FALSE_ALARM, Evidence
-from gpbayes.assess.residuals import contrasts, p_value
+from gpbayes.assess.residuals import Residuals, contrasts, p_value
 from gpbayes.assess.subject import Subject
 from gpbayes.records.assessment import Finding
-from gpbayes.records.exhibits import Chart, Figure, Line, Points
+from gpbayes.records.exhibits import Chart, Coordinates, Figure, Line, Points
+from gpbayes.records.words import to_error
+from gpbayes.spec.model import Transform
 from gpbayes.spec.noise import MOST_FUNCTIONS, Varying, varying
 from gpbayes.tables.arrays import Matrix, Vector
+from gpbayes.tables.problem import Role
 
 FEWEST_ROWS = 20
 WAVES = 4  # Half cosines along an input: a slope, a hump, and two finer shapes.
 STRETCHES = 6  # Of an input, in which the spread is measured.
 ROWS_IN_STRETCH = 10
 SMALLEST_RATIO = 1.5  # Of the largest spread to the smallest. At less, a 95% interval covers 90%.
+SMALLEST_GAIN = 3.0  # Of log likelihood: odds of 20 to 1, which Kass and Raftery call strong.
 
 
 def varying_noise(evidence: Evidence) -> Finding | None:
-    """Regress the ranks of the absolute residuals on each input. Ranks ignore lone outliers."""
+    """Regress the ranks of the absolute residuals on the level of y, and then on each input.
+
+    Ranks ignore lone outliers.
+    """
     subject, residuals = evidence.subject, evidence.residuals
     if not (residuals and subject.noisy) or len(residuals.problem) < FEWEST_ROWS:
         return None
+    ranks = abs(residuals.tables).argsort(axis=1).argsort(axis=1).astype(float)
+    level = evidence.left_out.mean[residuals.rows]
+    return _with_level(subject, residuals, ranks, level) or _along_input(subject, residuals, ranks)
+
+
+def _with_level(
+    subject: Subject, residuals: Residuals, ranks: Matrix, level: Vector
+) -> Finding | None:
+    """Noise that grows with y, if a fit to the log of y bears that out."""
+    problem, model = subject.problem, subject.model
+    scales = [p for p in problem.parameters if p.role in (Role.AMPLITUDE, Role.NOISE)]
+    unitless = all(p.default for p in scales) and model.mean is None and not model.y_error
+    if model.transform or not unitless or problem.y.min() < 0:
+        return None
+    middle, spread = _spreads(level, residuals.real)
+    rising = p_value(ranks @ (_position(level) - 0.5)) <= FALSE_ALARM
+    if not rising or spread[-1] < SMALLEST_RATIO * spread[0]:
+        return None
+    trial, transform = (
+        Trial.everywhere(subject),
+        Transform.LOG if problem.y.min() else Transform.LOG1P,
+    )
+    better, name = trial.transformed(transform), problem.response.name
+    if not better or better.gain < SMALLEST_GAIN:
+        return None
+    high, low = (f"{name} = {to_error(middle[end], abs(middle[end]))}" for end in (-1, 0))
+    return Finding(
+        "varying_noise",
+        f"The noise grows with {name}: {_contrast(spread[-1], high, spread[0], low)}",
+        f"Model its logarithm, which {trial.evidence(better)}.",
+        _figure(subject, residuals, f"predicted {name}", level, middle, spread),
+        option("transform", transform),
+    )
+
+
+def _along_input(subject: Subject, residuals: Residuals, ranks: Matrix) -> Finding | None:
     problem = residuals.problem
     axes = [a for c in problem.encoding.continuous if (a := Axis.at(problem, c)).span]
     if not axes:
         return None
-    ranks = abs(residuals.tables).argsort(axis=1).argsort(axis=1).astype(float)
     explained = np.column_stack(
         [(contrasts(ranks @ _waves(a.of(problem.rows))) ** 2).mean(axis=1) for a in axes]
     )
-    if p_value(explained.max(axis=1)) > FALSE_ALARM:
-        return None
-
     axis = axes[explained[0].argmax()]
-    rows = pd.DataFrame({"x": axis.of(problem.rows), "square": residuals.real**2})
-    count = min(STRETCHES, len(rows) // ROWS_IN_STRETCH)
-    stretches = rows.groupby(np.floor(count * _position(rows.x.to_numpy())))
-    middle = stretches.x.quantile(interpolation="nearest").to_numpy()
-    spread = np.sqrt(stretches.square.mean().to_numpy())
-    if spread.max() < SMALLEST_RATIO * spread.min():
+    x = axis.of(problem.rows)
+    middle, spread = _spreads(x, residuals.real)
+    if p_value(explained.max(axis=1)) > FALSE_ALARM or spread.max() < SMALLEST_RATIO * spread.min():
         return None
-    layers = (
-        Points(axis.shown(rows.x.to_numpy()), residuals.real),
-        Line(axis.shown(middle), 2 * spread, "twice the local sd", "alert"),
-        Line(axis.shown(middle), -2 * spread, tone="alert"),
-    )
+    high, low = (axis.place(middle[end], 2) for end in (spread.argmax(), spread.argmin()))
     remedy, paste = _remedy(subject, axis)
     return Finding(
         "varying_noise",
-        f"The noise changes along {axis.name}: the misses are {spread.max():.2g} times the size "
-        f"that the model expects around {axis.place(middle[spread.argmax()], 2)}, and "
-        f"{spread.min():.2g} times around {axis.place(middle[spread.argmin()], 2)}. Its intervals "
-        "are too narrow in one place and too wide in the other.",
+        f"The noise changes along {axis.name}: {_contrast(spread.max(), high, spread.min(), low)}",
         remedy,
-        Figure(
-            (Chart(layers, axis.name, "miss, in predictive sds"),),
-            "With the right noise the scatter would be equally wide everywhere, mostly within ±2."
-            + subject.on_subset(len(problem)),
-        ),
+        _figure(subject, residuals, axis.name, axis.shown(x), axis.shown(middle), spread),
         paste,
+    )
+
+
+def _spreads(x: Vector, misses: Vector) -> tuple[Vector, Vector]:
+    """The middle of each stretch of x, and the root mean square miss in it."""
+    count = min(STRETCHES, len(x) // ROWS_IN_STRETCH)
+    stretches = pd.DataFrame({"x": x, "square": misses**2}).groupby(np.floor(count * _position(x)))
+    middle = stretches.x.quantile(interpolation="nearest").to_numpy()
+    return middle, np.sqrt(stretches.square.mean().to_numpy())
+
+
+def _contrast(most: float, there: str, least: float, here: str) -> str:
+    return (
+        f"the misses are {most:.2g} times the size that the model expects around {there}, and "
+        f"{least:.2g} times around {here}. Its intervals are too narrow in one place and too wide "
+        "in the other."
+    )
+
+
+def _figure(
+    subject: Subject,
+    residuals: Residuals,
+    name: str,
+    x: Coordinates,
+    middle: Coordinates,
+    spread: Vector,
+) -> Figure:
+    layers = (
+        Points(x, residuals.real),
+        Line(middle, 2 * spread, "twice the local sd", "alert"),
+        Line(middle, -2 * spread, tone="alert"),
+    )
+    return Figure(
+        (Chart(layers, name, "miss, in predictive sds"),),
+        "With the right noise the scatter would be equally wide everywhere, mostly within ±2."
+        + subject.on_subset(len(x)),
     )
 
 
@@ -85,6 +146,4 @@ def _remedy(subject: Subject, axis: Axis) -> tuple[str, str]:
             return f"Let the noise vary along {axis.name} too.", option("noise", both)
         finer = varying(*columns, functions=min(MOST_FUNCTIONS, 2 * basis.functions))
         return "Let the noise vary in finer detail.", option("noise", finer)
-    positive = (subject.problem.y > 0).all() and not (subject.model.transform or encoding.error)
-    logs = ", or use --transform log if it grows with the level" if positive else ""
-    return f"Let the noise vary{logs}.", option("noise", varying(*columns))
+    return "Let the noise vary.", option("noise", varying(*columns))

@@ -20,3 +20,13 @@ def test_known_errors_that_vary_are_no_finding():
     table["y"] += table.sd * np.random.default_rng(1).standard_normal(90)
     assert "varying_noise" in found(judged(table))
     assert found(judged(table, y_error="sd")) == {}
+
+
+def test_noise_that_grows_with_the_level_gets_a_logarithm_that_cures_it():
+    table = wave(120).assign(y=lambda table: np.exp(1.5 * table.y))
+    plain = judged(table)
+    finding = found(plain)["varying_noise"]
+    assert pasted(finding) == {"transform": "log"}
+    better = judged(table, **pasted(finding))
+    assert elpd(better) > elpd(plain) + 30
+    assert "varying_noise" not in found(better)
