@@ -8,6 +8,7 @@ from pathlib import Path
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
 from gpbayes.cli.terminal import command_line, say
+from gpbayes.records.folder import REPORT
 from gpbayes.spec.model_file import folder_name
 from gpbayes.spec.study import Study
 from gpbayes.suites import executor
@@ -62,7 +63,7 @@ def check_suite(
     for line in (*suite.notes, suite.headline):
         say(line)
     if indexed or suite.outcomes[0].result:
-        say(f"Report: {out / (INDEX if indexed else 'report.html')}")
+        say(f"Report: {out / (INDEX if indexed else REPORT)}")
     return EXIT_STATUS[suite.ending]
 
 

@@ -22,6 +22,7 @@ from gpbayes.spec.errors import InputError
 
 FORMAT = 1  # Of result.json and fit.nc.
 RESULT = "result.json"
+REPORT, PREDICTIONS, FIT = RUN_FILES = ("report.html", "predictions.csv", "fit.nc")
 PREVIOUS = "previous"
 _PARTIAL = ".gpbayes-partial-"
 _COMPLETE = ".gpbayes-complete"

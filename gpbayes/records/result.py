@@ -3,10 +3,12 @@
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
+
 from gpbayes.records.comparison import EngineFit
-from gpbayes.records.engine import Optimum
+from gpbayes.records.engine import Draws, Optimum
 from gpbayes.records.run import Run
-from gpbayes.records.summary import summarise
+from gpbayes.records.summary import mean_error, moments, summarise
 from gpbayes.tables.problem import Problem
 
 
@@ -36,6 +38,7 @@ def to_result(run: Run) -> dict[str, Any]:
         "engines": engines,
         "method": run.method,
         "predicted_by": run.predicted_by,
+        "predicted_over": min(run.predicted_over, len(run.draws.flat)),
         "level": run.level,
         "model": {
             "x": problem.encoding.names,
@@ -65,7 +68,12 @@ def _engine(problem: Problem, fit: EngineFit) -> dict[str, Any]:
             parts[name] = _optimum(problem, optimum)
     if draws := fit.draws:
         summaries = summarise(draws, problem.names)
-        parts["posterior"] = {name: asdict(summary) for name, summary in summaries.items()}
+        parts["posterior"] = {
+            name: asdict(summary) | spread
+            for (name, summary), spread in zip(
+                summaries.items(), _spreads(problem, draws), strict=True
+            )
+        }
         parts["sampling"] = {
             "method": draws.method,
             "draws": len(draws.flat),
@@ -74,6 +82,18 @@ def _engine(problem: Problem, fit: EngineFit) -> dict[str, Any]:
             "note": draws.note,
         }
     return parts
+
+
+def _spreads(problem: Problem, draws: Draws) -> list[dict[str, float]]:
+    """The sd of each scale's log, whose error can be estimated however heavy its own tail is."""
+    if not problem.free:
+        return []
+    values, positive = draws.flat.copy(), [parameter.positive for parameter in problem.free]
+    with np.errstate(divide="ignore", invalid="ignore"):  # Chains that never move give NaN.
+        values[:, positive] = np.log(values[:, positive])
+        mean, sd = moments(draws, values)
+        errors = mean_error(draws, (values - mean) ** 2) / (2 * sd)
+    return [{"spread": s, "spread_mcse": e} for s, e in zip(sd, errors, strict=True)]
 
 
 def _optimum(problem: Problem, optimum: Optimum) -> dict[str, Any]:

@@ -2,11 +2,16 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import NormalDist
 
-from gpbayes.records.folder import FORMAT, read_result
+import numpy as np
+import pandas as pd
+
+from gpbayes.api.predictions import LAST_COLUMNS
+from gpbayes.records.folder import FORMAT, PREDICTIONS, read_result
 from gpbayes.spec.errors import InputError, listed
 from gpbayes.suites.outcomes import Result, Suite
 
@@ -27,12 +32,21 @@ class Estimate:
     error: float  # Of their difference.
 
 
+def read_run(folder: Path) -> Result:
+    """A folder's result, if it has one, with its table of predictions where that was kept."""
+    result = read_result(folder) or {}
+    if PREDICTIONS in result.get("files", ()):
+        with suppress(OSError, ValueError):
+            result["predictions"] = pd.read_csv(folder / PREDICTIONS, dtype=str, na_filter=False)
+    return result
+
+
 def earlier_results(folder: Path, names: Sequence[str]) -> dict[str, Result]:
     """Read what an earlier run holds for these members. It may be one model's own folder."""
-    found = {name: read_result(folder / name) for name in names}
+    found = {name: read_run(folder / name) for name in names}
     if len(names) == 1 and not found[names[0]]:
-        found = {names[0]: read_result(folder)}
-    results = {name: result for name, result in found.items() if result and "engines" in result}
+        found = {names[0]: read_run(folder)}
+    results = {name: result for name, result in found.items() if "engines" in result}
     if not results:
         raise InputError(
             f"{folder} holds no result of {listed(names)}. Give --against the folder that an "
@@ -43,9 +57,10 @@ def earlier_results(folder: Path, names: Sequence[str]) -> dict[str, Result]:
     return results
 
 
-def with_changes(suite: Suite, against: Path, earlier: Mapping[str, Result]) -> Suite:
+def with_changes(
+    suite: Suite, against: Path, earlier: Mapping[str, Result], now: Mapping[str, Result]
+) -> Suite:
     """Add to each outcome what moved, and what differed between its two runs."""
-    now = {outcome.name: outcome.result for outcome in suite.outcomes if outcome.result}
     pairs = {name: (was, result) for name, was, result in _shared(earlier, now)}
     moved = changes(pairs)
     for name, pair in pairs.items():
@@ -66,6 +81,7 @@ def changes(pairs: Mapping[str, tuple[Result, Result]]) -> dict[str, tuple[str, 
         name: (
             *_conclusions(*pair),
             *_optima(*pair),
+            *_predictions(*pair, limit),
             *(
                 f"{e.what} went from {e.before:.5g} to {e.after:.5g}, "
                 f"by {abs(e.after - e.before) / e.error:.1f} Monte Carlo errors."
@@ -126,9 +142,39 @@ def _optima(before: Result, after: Result) -> Iterator[str]:
 def _estimates(before: Result, after: Result) -> Iterator[Estimate]:
     for engine, old, new in _shared(before["engines"], after["engines"]):
         for name, was, now in _shared(old.get("posterior", {}), new.get("posterior", {})):
-            if was["mcse"] and now["mcse"]:
-                what = f"{engine}: the posterior mean of {name}"
-                yield Estimate(what, was["mean"], now["mean"], math.hypot(was["mcse"], now["mcse"]))
+            for figure, error in (("mean", "mcse"), ("spread", "spread_mcse")):
+                if was.get(error) and now.get(error):
+                    what = f"{engine}: the posterior {figure} of {name}"
+                    both = math.hypot(was[error], now[error])
+                    yield Estimate(what, was[figure], now[figure], both)
+
+
+def _predictions(before: Result, after: Result, limit: float) -> Iterator[str]:
+    """Compare the function at the rows that both runs predicted.
+
+    A prediction's sd includes the spread of the draws' means, so sd / √draws bounds its error.
+    """
+    if not all({"predictions", "predicted_over"} <= run.keys() for run in (before, after)):
+        return
+    old, new = before["predictions"], after["predictions"]
+    inputs = [column for column in new if column not in LAST_COLUMNS]
+    if not inputs or not old.columns.equals(new.columns):
+        return
+    old, new = (table.drop_duplicates(inputs).set_index(inputs) for table in (old, new))
+    old, new = old.align(new, join="inner")
+    was, now = (t[["mean", "sd"]].apply(pd.to_numeric, errors="coerce") for t in (old, new))
+    # One draw is a fixed value, with no Monte Carlo error.
+    draws = [run["predicted_over"] for run in (before, after) if run["predicted_over"] > 1]
+    allowed = max(limit * math.sqrt(sum(1 / count for count in draws)), MODE_TOLERANCE)
+    gaps = (now - was).abs().div(np.maximum(was["sd"], now["sd"]), axis=0)
+    for figure, gap in gaps.items():
+        if moved := int((gap > allowed).sum()):
+            row = int(gap.argmax())
+            where = listed(f"{k} = {v}" for k, v in new.index.to_frame().iloc[row].items())
+            yield (
+                f"The predictive {figure} moved at {moved:,} of {len(gap):,} rows, most at "
+                f"{where}: from {was[figure].iloc[row]:.5g} to {now[figure].iloc[row]:.5g}."
+            )
 
 
 def _shared[Value](

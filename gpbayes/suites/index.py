@@ -3,6 +3,7 @@
 from urllib.parse import quote
 
 from gpbayes.records.exhibits import Callout, Cell, Code, Exhibit, Grid, Mood, Page, Section
+from gpbayes.records.folder import REPORT
 from gpbayes.suites.outcomes import Ending, Outcome, Result, Suite
 
 MOODS: dict[Ending, Mood] = {
@@ -60,7 +61,7 @@ def summary(suite: Suite) -> Result:
 
 
 def _row(outcome: Outcome) -> tuple[Cell | str | float | None, ...]:
-    link = f"{quote(outcome.name)}/report.html" if outcome.result else None
+    link = f"{quote(outcome.name)}/{REPORT}" if outcome.result else None
     subset = " (on a subset)" if outcome.result and outcome.result["scope"] != "full" else ""
     check = outcome.worst_check
     worst = f"{check['level']}: {check['name']}" if check else ""

@@ -1,23 +1,21 @@
 """Run a call in a child process that has one core, a time limit and no life after its parent.
 
 Each calling thread keeps a child of its own, warm between calls. So the same function serves a
-local pool of threads and the threads of a Dask worker, which has no time limits of its own. A pool
-of one also shares no pipe or lock, which a process that is killed could leave blocked for others.
+local pool of threads and the threads of a Dask worker, which has no time limits of its own.
+
+A child is a new interpreter on every system. `multiprocessing` would start one too, but that runs
+the user's main script again, and is refused to Dask's workers, which are daemons.
 """
 
-import multiprocessing
 import os
 import pickle
 import signal
+import subprocess
+import sys
 import threading
 from concurrent.futures import CancelledError
-from concurrent.futures.process import BrokenProcessPool
-from dataclasses import dataclass
-from multiprocessing import resource_tracker
+from contextlib import suppress
 from typing import Any
-
-from pebble import ProcessExpired, ProcessFuture, ProcessPool
-from threadpoolctl import threadpool_limits
 
 ATTEMPTS = 2  # A process may be killed for reasons that are not its task's. Twice is a pattern.
 THREAD_COUNTS = (
@@ -27,20 +25,70 @@ THREAD_COUNTS = (
 
 
 class WorkerDied(RuntimeError):
-    """The process that ran a call ended without an answer, on every attempt."""
+    """The process that ran a call ended without an answer."""
 
 
-@dataclass
 class Child:
-    """A process, and the latest call that it was given."""
+    """A process that runs `gpbayes.suites.child`."""
 
-    pool: ProcessPool
-    owner: str
-    call: ProcessFuture[Any]
+    def __init__(self) -> None:
+        one_core = dict.fromkeys(THREAD_COUNTS, "1")
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "gpbayes.suites.child"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env={**os.environ, **one_core, "PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+            # Out of the reach of Ctrl-C, which is the parent's to handle: on Unix, and on Windows.
+            start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+        )
+        assert self._process.stdin is not None
+        assert self._process.stdout is not None
+        self._calls, self._answers = self._process.stdin, self._process.stdout
+        self._late = False
+
+    def call(self, pickled_call: bytes, time_limit: float | None) -> Any:
+        """Give what the call returns, or raise what it raises."""
+        alarm = threading.Timer(min(time_limit or 0, threading.TIMEOUT_MAX), self._expire)
+        try:
+            pickle.dump(pickled_call, self._calls)
+            self._calls.flush()
+            self._answers.read(1)  # The child has started on it.
+            if time_limit:
+                alarm.start()
+            answer = pickle.load(self._answers)
+        except (OSError, EOFError, ValueError, pickle.UnpicklingError):
+            self.stop()
+            if self._late:
+                raise TimeoutError from None
+            raise WorkerDied(_cause_of_death(self._process.returncode)) from None
+        finally:
+            alarm.cancel()
+        value, error = pickle.loads(answer)
+        if error is not None:
+            raise error
+        return value
+
+    @property
+    def usable(self) -> bool:
+        """Whether it can take another call."""
+        return not self._late and self._process.poll() is None
+
+    def stop(self) -> None:
+        """End the process, busy or not."""
+        self._process.kill()
+        self._process.wait()
+        self._answers.close()
+        with suppress(OSError):  # Part of a call may be unsent.
+            self._calls.close()
+
+    def _expire(self) -> None:
+        self._late = True
+        self._process.kill()
 
 
 _lock = threading.Lock()
-_children: dict[int, Child] = {}  # By the thread that waits for each.
+_children: dict[tuple[str, int], Child] = {}  # By owner, and the thread that waits for each.
 _dismissed: set[str] = set()
 
 
@@ -58,76 +106,34 @@ def run_isolated(owner: str, pickled_call: bytes, time_limit: float | None) -> A
     CancelledError
         If `owner` is dismissed.
     """
-    for _ in range(ATTEMPTS):
-        try:
-            return _schedule(owner, pickled_call, time_limit).result()
-        except (ProcessExpired, BrokenProcessPool) as error:
-            code = error.exitcode if isinstance(error, ProcessExpired) else None
-            with _lock:
-                _stop([threading.get_ident()])
-    raise WorkerDied(_cause_of_death(code))
+    for _ in range(ATTEMPTS - 1):
+        with suppress(WorkerDied):
+            return _child(owner).call(pickled_call, time_limit)
+    return _child(owner).call(pickled_call, time_limit)
 
 
 def dismiss(owner: str) -> None:
-    """End the child processes of one executor, busy or not, and start no more for it."""
+    """End the child processes of one executor, and start no more for it."""
     with _lock:
         _dismissed.add(owner)
-        _stop([thread for thread, child in _children.items() if child.owner == owner])
+        for key in [key for key in _children if key[0] == owner]:
+            _children.pop(key).stop()
 
 
-def _schedule(owner: str, pickled_call: bytes, time_limit: float | None) -> ProcessFuture[Any]:
-    thread = threading.get_ident()
+def _child(owner: str) -> Child:
+    key = owner, threading.get_ident()
     with _lock:
         if owner in _dismissed:
             raise CancelledError
-        if thread in _children and not _children[thread].pool.active:
-            _stop([thread])
-        pool = _children[thread].pool if thread in _children else _new_pool()
-        call = pool.schedule(_unpickle_and_call, (pickled_call,), timeout=time_limit)
-        _children[thread] = Child(pool, owner, call)
-        return call
+        if key in _children and not _children[key].usable:
+            _children.pop(key).stop()
+        if key not in _children:
+            _children[key] = Child()
+        return _children[key]
 
 
-def _new_pool() -> ProcessPool:
-    # Dask marks its workers as daemons, which may have no children lest those be orphaned.
-    # These cannot be: they follow their parent out.
-    multiprocessing.current_process().daemon = False
-    if hasattr(signal, "pthread_sigmask"):
-        # Ctrl-C reaches a whole process group, and a child that is still starting would print a
-        # traceback. It inherits this thread's mask, which starting the tracker would clear.
-        resource_tracker.ensure_running()
-        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-    return ProcessPool(1, initializer=_prepare, context=multiprocessing.get_context("spawn"))
-
-
-def _stop(threads: list[int]) -> None:
-    leaving = [_children.pop(thread) for thread in threads if thread in _children]
-    for child in leaving:
-        child.call.cancel()  # type: ignore[no-untyped-call]
-        child.pool.stop()  # type: ignore[no-untyped-call]
-    for child in leaving:
-        child.pool.join()
-
-
-def _prepare() -> None:
-    os.environ.update(dict.fromkeys(THREAD_COUNTS, "1"))  # For libraries that load later,
-    threadpool_limits(1)  # and for those that the main module has loaded.
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # A Python handler would wait for LAPACK.
-    threading.Thread(target=_follow_parent, daemon=True).start()
-
-
-def _follow_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
-
-
-def _unpickle_and_call(pickled_call: bytes) -> Any:
-    return pickle.loads(pickled_call)()
-
-
-def _cause_of_death(code: int | None) -> str:
-    if code is None or code >= 0:
-        return f"Its process ended without an answer{f', with status {code}' if code else ''}."
+def _cause_of_death(code: int) -> str:
+    if code >= 0:
+        return f"Its process ended without an answer, with status {code}."
     hint = " That usually means that memory ran out: try fewer --jobs." if code == -9 else ""
     return f"Its process was ended by signal {-code} ({signal.strsignal(-code)}).{hint}"

@@ -122,7 +122,7 @@ def _in_memory(study: Study, by: str | None) -> Study:
     wanted = [*columns_of(study.model), *([by] if by else [])]
     data = read_table(study.data, study.reading, wanted)
     sites, at, later = (
-        None if source is None else read_table(source, study.reading.for_other_files(), wanted)
+        None if source is None else read_table(source, study.reading_of(source), wanted)
         for source in (study.sites, study.forecast.at, study.forecast.later)
     )
     forecast = replace(study.forecast, at=at, later=later)

@@ -9,11 +9,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from gpbayes.api.options import Running
-from gpbayes.records.folder import read_result, refuse_foreign, write_folder
+from gpbayes.records.folder import RUN_FILES, read_result, refuse_foreign, write_folder
 from gpbayes.spec.errors import InputError
 from gpbayes.spec.study import Study
 from gpbayes.suites import resume
-from gpbayes.suites.changes import earlier_results, with_changes
+from gpbayes.suites.changes import earlier_results, read_run, with_changes
 from gpbayes.suites.index import index_page, summary
 from gpbayes.suites.isolation import WorkerDied
 from gpbayes.suites.junit import junit_xml
@@ -21,7 +21,6 @@ from gpbayes.suites.members import Member
 from gpbayes.suites.outcomes import Ending, Outcome, Result, Suite
 
 INDEX, JUNIT = "index.html", "junit.xml"
-MEMBER_FILES = ("report.html", "predictions.csv", "fit.nc")
 
 type Task = Callable[[Study, Running], tuple[Result, dict[str, bytes]]]
 
@@ -87,7 +86,8 @@ def run_suite(
         progress(outcome)
     suite = Suite(tuple(known[name] for name in names), settings.out, tuple(notes))
     if settings.against:
-        suite = with_changes(suite, settings.against, earlier)
+        now = {m.name: read_run(settings.folder(m)) for m in members if known[m.name].result}
+        suite = with_changes(suite, settings.against, earlier, now)
     if settings.indexed:
         from gpbayes.report import render  # Slow to import, and a lone member has no index.
 
@@ -115,7 +115,7 @@ def _outcomes(members: Sequence[Member], pool: Executor, settings: Settings) -> 
             yield replace(_judged(member, result, settings), reused=True)
             continue
         try:
-            refuse_foreign(settings.folder(member), MEMBER_FILES)
+            refuse_foreign(settings.folder(member), RUN_FILES)
         except InputError as error:
             yield _failed(member, error)
             continue
@@ -165,6 +165,6 @@ def _failed(member: Member, error: Exception) -> Outcome:
             pass
         case _:
             message = f"Internal error: {type(error).__name__}: {error}"
-            # Pebble attaches the worker's traceback as text.
-            detail = getattr(error, "traceback", "") or "".join(traceback.format_exception(error))
+            # The traceback in a worker comes as a note.
+            detail = "".join(getattr(error, "__notes__", ()) or traceback.format_exception(error))
     return Outcome(member.name, member.label, ending, message, detail=detail)

@@ -35,8 +35,8 @@ def executor(
     """Give an executor whose calls each have a process and one core to themselves.
 
     A call that is killed is made once more. Leaving the block drops the calls that are
-    unfinished and ends every process. As with any spawned process, a script must use this under
-    ``if __name__ == "__main__":``.
+    unfinished and ends every process. It works from a notebook, and a script needs no
+    ``__main__`` guard. A function that is submitted must be importable from a module.
 
     Parameters
     ----------
@@ -47,18 +47,17 @@ def executor(
     time_limit
         Seconds for each call from its start, after which its future raises `TimeoutError`.
     """
-    if jobs is not None and jobs < 1:
-        raise InputError(f"--jobs is a number of processes, at least 1, not {jobs}.")
+    cores = Running(jobs=jobs).cores
     if time_limit is not None and not time_limit > 0:
         raise InputError(f"--time-limit is a positive number of seconds, not {time_limit:g}.")
     owner = uuid.uuid4().hex
-    with _cluster(scheduler, owner) if scheduler else _local(jobs, owner) as threads:
+    with _cluster(scheduler, owner) if scheduler else _local(cores, owner) as threads:
         yield Isolating(threads, owner, time_limit)
 
 
 @contextmanager
-def _local(jobs: int | None, owner: str) -> Iterator[Executor]:
-    with ThreadPoolExecutor(Running(jobs=jobs).cores) as threads:
+def _local(cores: int, owner: str) -> Iterator[Executor]:
+    with ThreadPoolExecutor(cores) as threads:
         try:
             yield threads
         finally:

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 
 from gpbayes.suites.changes import changes
 from tests.suites.tasks import result
@@ -23,3 +24,28 @@ def test_a_new_verdict_finding_or_optimum_is_reported():
     assert "outliers is new" in finding
     assert "-622.720 to -620.000" in height
     assert "6.5 to 7" in mode
+
+
+def test_a_spread_that_moved_is_reported_though_the_mean_stayed():
+    before, after = result(), result()
+    for run, spread in ((before, 0.2), (after, 0.3)):
+        run["engines"]["closed_form"]["posterior"]["noise"].update(spread=spread, spread_mcse=0.005)
+    (said,) = changes({"a": (before, after)})["a"]
+    assert "spread of noise went from 0.2 to 0.3, by 14.1" in said  # 0.1 / (0.005 √2)
+
+
+def predicting(**columns):
+    return result() | {"predictions": pd.DataFrame(columns, dtype=str), "predicted_over": 400}
+
+
+def test_predictions_are_compared_at_the_rows_that_both_runs_have():
+    before = predicting(t=[1, 2, 3, 3, ""], mean=[5, 6, 7, 7, ""], sd=[1, 1, 1, 1, ""])
+    same = predicting(t=[9, 3, 2], mean=[0, 7.1, 6], sd=[1, 1, 1.1])
+    moved = predicting(t=[9, 3, 2], mean=[0, 7.5, 6], sd=[1, 1, 2])
+    assert changes({"same": (before, same), "moved": (before, moved)}) == {
+        "same": (),
+        "moved": (
+            "The predictive mean moved at 1 of 2 rows, most at t = 3: from 7 to 7.5.",
+            "The predictive sd moved at 1 of 2 rows, most at t = 2: from 1 to 2.",
+        ),
+    }

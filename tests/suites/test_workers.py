@@ -103,3 +103,45 @@ def test_an_address_with_no_scheduler_gets_a_message(monkeypatch):
         address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
         with pytest.raises(InputError, match="No Dask scheduler"), executor(scheduler=address):
             pass
+
+
+UNGUARDED = """
+import gpbayes as gb
+from gpbayes.suites import executor
+
+print("started")
+with executor(jobs=1) as pool:
+    print(pool.submit(gb.rbf, "t").result())
+"""
+
+
+def test_a_script_needs_no_main_guard(tmp_path):
+    (tmp_path / "script.py").write_text(UNGUARDED)
+    done = subprocess.run([sys.executable, tmp_path / "script.py"], capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("started\nrbf('t')\n", "")
+
+
+def test_workers_start_from_a_jupyter_kernel(tmp_path, monkeypatch):
+    from jupyter_client import KernelManager
+
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
+    kernel, said = KernelManager(connection_file=str(tmp_path / "kernel.json")), []
+    kernel.start_kernel(cwd=tmp_path)
+    client = kernel.client()
+    try:
+        client.start_channels()
+        client.wait_for_ready(tasks.PATIENCE)
+        reply = client.execute_interactive(
+            UNGUARDED, output_hook=lambda message: said.append(message["content"].get("text", ""))
+        )
+    finally:
+        client.stop_channels()
+        kernel.shutdown_kernel(now=True)
+    assert (reply["content"]["status"], "".join(said)) == ("ok", "started\nrbf('t')\n")
+
+
+def test_what_a_call_prints_or_reads_does_not_disturb_its_answer():
+    with executor(jobs=1) as pool:
+        assert pool.submit(os.write, 1, b"noise").result() == 5
+        assert pool.submit(os.read, 0, 1).result() == b""
+        assert pool.submit(bytes, 3_000_000).result() == bytes(3_000_000)
