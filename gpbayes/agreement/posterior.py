@@ -13,8 +13,9 @@ from scipy.special import ndtri
 
 from gpbayes.agreement.gaps import Gap
 from gpbayes.agreement.probes import unconstrained
+from gpbayes.records.chains import TAILS
 from gpbayes.records.engine import Draws
-from gpbayes.records.summary import TAILS, effective_draws, mean_error, moments, quantiles
+from gpbayes.records.summary import effective_draws, mean_error, moments, quantiles
 from gpbayes.tables.arrays import Matrix, Vector
 from gpbayes.tables.problem import Problem
 

@@ -14,7 +14,7 @@ from gpbayes.api.audit_singular import HeldToDigits, settled, too_singular
 from gpbayes.api.audit_verdict import explained, fine_enough, variance_hints
 from gpbayes.api.check import CrossCheck, conclude
 from gpbayes.api.options import Options, Running, Subject, as_study
-from gpbayes.api.prepare import Prepared, prepare
+from gpbayes.api.prepare import Prepared, prepare, read_new
 from gpbayes.api.results import CheckResult
 from gpbayes.api.runs import closed_form
 from gpbayes.closed_form import ClosedFormEngine
@@ -31,7 +31,6 @@ from gpbayes.records.run import draws_to_predict_over
 from gpbayes.spec.errors import InputError, listed
 from gpbayes.spec.kernels import Kind
 from gpbayes.spec.study import Data, Study
-from gpbayes.tables.reading import read_table
 
 OUTSIDE = "outside"  # The name of files of draws and predictions, in messages and result.json.
 
@@ -117,6 +116,7 @@ def audit_study(study: Study, running: Running, evidence: Evidence) -> CheckResu
         engine = closed_form(prepared, running)
         other: Any = adapt(evidence.engine, engine.problem)
         comparison = _compare(prepared, running, engine, other)
+        comparison = replace(comparison, reasons=(*comparison.reasons, *other.notes))
         return conclude(prepared, running, CrossCheck(engine, other, comparison))
 
 
@@ -177,7 +177,8 @@ def _read(
             "'rbf(lengthscale=2, amplitude=1.5)' --noise 0.3, or give the --draws that the "
             "predictions average over."
         )
-    table = read_table(evidence.predictions, reading, (*problem.encoding.names, MEAN))
+    reading = prepared.study.reading_of(evidence.predictions)
+    table = read_new(problem, evidence.predictions, reading, (MEAN,))
     return draws, GivenPredictions.read(problem, table)
 
 

@@ -1,7 +1,8 @@
 """A fitted model that predicts, whether it was just fitted or loaded from its folder."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,11 +11,13 @@ from threadpoolctl import threadpool_limits
 
 from gpbayes.api.options import Running
 from gpbayes.api.predictions import prediction_table
+from gpbayes.api.prepare import read_new
 from gpbayes.api.totals import totals_table
 from gpbayes.closed_form import ClosedFormEngine
 from gpbayes.closed_form.sampled import predicting
 from gpbayes.records.engine import Draws, Query
-from gpbayes.records.storage import read_fit
+from gpbayes.records.netcdf import to_tree
+from gpbayes.records.storage import Stored, read_fit
 from gpbayes.spec.errors import InputError
 from gpbayes.spec.reading import ReadOptions
 from gpbayes.spec.study import Data, Forecast
@@ -35,6 +38,7 @@ class Predictor:
     engine: ClosedFormEngine
     draws: Draws
     level: float
+    reading: ReadOptions = field(default_factory=ReadOptions)  # As the fitted table was read.
 
     @property
     def problem(self) -> Problem:
@@ -66,7 +70,7 @@ class Predictor:
         sites
             A table of sites: the coordinates of new ones, an exposure, or a column to sum by.
         reading
-            How to read the file, where that is ambiguous.
+            How to read the file, where it differs from the table that was fitted.
 
         Returns
         -------
@@ -116,8 +120,8 @@ class Predictor:
         sites: Data | None = None,
         sum_by: str | None = None,
     ) -> Table:
-        encoding, reading = self.problem.encoding, reading or ReadOptions()
-        table = read_table(data, reading, encoding.names)
+        encoding, reading = self.problem.encoding, self.reading.overridden(reading or ReadOptions())
+        table = read_new(self.problem, data, reading)
         if sites is None:
             return table
         wanted = [*encoding.names, *filter(None, [encoding.exposure])]
@@ -126,18 +130,24 @@ class Predictor:
         return with_sites(table, positions, wanted, as_text=sum_by, fitted=fitted)
 
 
-@dataclass(eq=False)
 class SavedFit(Predictor):
     """A fit read back from ``fit.nc``."""
 
-    posterior: "xr.DataTree"
+    def __init__(self, stored: Stored, jobs: int) -> None:
+        engine = ClosedFormEngine(stored.problem, solver=stored.solver, jobs=jobs)
+        draws = stored.draws.thin(stored.predicted_over)
+        super().__init__(engine, draws, stored.level, stored.reading)
+        self._groups = stored.groups
+
+    @cached_property
+    def posterior(self) -> "xr.DataTree":
+        """All that the file holds, as ArviZ's DataTree."""
+        return to_tree(self._groups)
 
 
 def load(folder: str | os.PathLike[str], *, jobs: int | None = None) -> SavedFit:
     """Open the folder that `Fit.save` or a command wrote. The table is not needed."""
-    stored = read_fit(Path(folder))
-    engine = ClosedFormEngine(stored.problem, solver=stored.solver, jobs=Running(jobs=jobs).cores)
-    return SavedFit(engine, stored.draws.thin(stored.predicted_over), stored.level, stored.tree)
+    return SavedFit(read_fit(Path(folder)), Running(jobs=jobs).cores)
 
 
 def _complete(targets: Targets, table: Table) -> Targets:

@@ -6,11 +6,13 @@ import numpy as np
 import pandas as pd
 
 from gpbayes.spec.errors import InputError, listed
+from gpbayes.spec.reading import ReadOptions
 from gpbayes.spec.study import Data, Study
 from gpbayes.tables.bind import bind, columns_of
 from gpbayes.tables.derived import binned, with_sites
 from gpbayes.tables.encoding import Rows
 from gpbayes.tables.future import future_rows
+from gpbayes.tables.inputs import LabelInput
 from gpbayes.tables.panel import Panel
 from gpbayes.tables.problem import Problem
 from gpbayes.tables.reading import Table, read_table
@@ -49,13 +51,13 @@ def prepare(study: Study) -> Prepared:
 
     forecast, asked, later = study.forecast, None, None
     if forecast.at is not None:
-        asked = Targets.read(problem, _read(study, forecast.at, problem.encoding.names))
+        asked = Targets.read(problem, _other(study, problem, forecast.at))
         if not asked.complete.any():
             raise InputError(f"No row to predict has all of {listed(problem.encoding.names)}.")
     elif forecast.until is not None or forecast.horizon is not None:
         asked = Targets.made(problem, future_rows(problem, study))
     if forecast.later is not None:
-        later = _read(study, forecast.later, columns_of(study.model))
+        later = _other(study, problem, forecast.later, columns_of(study.model))
         problem.encoding.encode(later)  # A fault in it should not wait for the end of the fit.
         later.numbers(study.model.y)
     targets = Targets(
@@ -68,14 +70,26 @@ def prepare(study: Study) -> Prepared:
 
 def read_data(study: Study) -> Table:
     """The table that a study's model is bound to."""
-    if study.bin_width is None:
-        return _read(study, study.data, columns_of(study.model))
-    return binned(_read(study, study.data, study.model.x), study.model, study.bin_width)
+    wanted = columns_of(study.model) if study.bin_width is None else study.model.x
+    table = _placed(study, read_table(study.data, study.reading, wanted), wanted)
+    return table if study.bin_width is None else binned(table, study.model, study.bin_width)
 
 
-def _read(study: Study, data: Data, wanted: tuple[str, ...]) -> Table:
-    spelling = study.reading.for_other_files()
-    table = read_table(data, study.reading if data is study.data else spelling, wanted)
+def read_new(
+    problem: Problem, data: Data, reading: ReadOptions, also: tuple[str, ...] = ()
+) -> Table:
+    """Read a table of the problem's inputs, whose labels mean what they did when it was bound."""
+    inputs = problem.encoding.inputs
+    table = read_table(data, reading, tuple(dict.fromkeys([*problem.encoding.names, *also])))
+    return table.knowing({e.name: e.labels for e in inputs if isinstance(e, LabelInput)})
+
+
+def _other(study: Study, problem: Problem, data: Data, columns: tuple[str, ...] = ()) -> Table:
+    table = read_new(problem, data, study.reading_of(data), columns)
+    return _placed(study, table, columns or problem.encoding.names)
+
+
+def _placed(study: Study, table: Table, wanted: tuple[str, ...]) -> Table:
     if study.sites is None:
         return table
-    return with_sites(table, read_table(study.sites, spelling, wanted), wanted)
+    return with_sites(table, read_table(study.sites, study.reading_of(study.sites), wanted), wanted)

@@ -14,10 +14,11 @@ from gpbayes.closed_form import ClosedFormEngine
 from gpbayes.records.assessment import Finding
 from gpbayes.records.comparison import Check, Comparison, Status
 from gpbayes.records.engine import Engine
-from gpbayes.records.folder import Content, write_folder
+from gpbayes.records.folder import FIT, PREDICTIONS, REPORT, Content, write_folder
+from gpbayes.records.netcdf import to_bytes, to_tree
 from gpbayes.records.result import to_result
 from gpbayes.records.run import Run
-from gpbayes.records.storage import FIT, to_bytes, to_tree
+from gpbayes.records.storage import to_groups
 from gpbayes.tables.reading import write_csv
 
 if TYPE_CHECKING:
@@ -26,15 +27,12 @@ if TYPE_CHECKING:
 
     from gpbayes.records.views import Views
 
-REPORT, PREDICTIONS = "report.html", "predictions.csv"
-RUN_FILES = (REPORT, PREDICTIONS, FIT)
-
 
 class Fit(Predictor):
     """A fitted model: its predictions, posterior, findings and report."""
 
     def __init__(self, run: Run, engine: ClosedFormEngine) -> None:
-        super().__init__(engine, run.draws.thin(run.predicted_over), run.level)
+        super().__init__(engine, run.draws.thin(run.predicted_over), run.level, run.reading)
         self.run = run
         self._others: dict[str, Engine] = {}
 
@@ -51,7 +49,7 @@ class Fit(Predictor):
     @cached_property
     def posterior(self) -> "xr.DataTree":
         """The hyperparameters' draws as ArviZ's DataTree; one draw for "map" and "ml"."""
-        return to_tree(self.run)
+        return to_tree(to_groups(self.run))
 
     def to_dict(self) -> dict[str, Any]:
         """The contents of ``result.json``."""
@@ -80,7 +78,7 @@ class Fit(Predictor):
         return {
             REPORT: self.to_html(),
             PREDICTIONS: lambda path: write_csv(self.predictions, path),
-            FIT: to_bytes(self.posterior),
+            FIT: to_bytes(to_groups(self.run)),
         }
 
     def save(self, folder: str | os.PathLike[str]) -> Path:

@@ -15,12 +15,11 @@ from gpbayes.agreement.calibration import Build, calibrate
 from gpbayes.agreement.calibration_verdict import Calibration, RankTest, judge_calibration
 from gpbayes.api.options import Options, Running, Subject, as_study
 from gpbayes.api.prepare import prepare
-from gpbayes.api.results import REPORT
 from gpbayes.api.runs import LIBRARIES, PYMC_LIBRARIES, closed_form
 from gpbayes.closed_form import ClosedFormEngine
 from gpbayes.records.comparison import Status
 from gpbayes.records.exhibits import Code, Page, Section
-from gpbayes.records.folder import write_folder
+from gpbayes.records.folder import REPORT, write_folder
 from gpbayes.records.run import Provenance
 from gpbayes.spec.errors import InputError, listed
 from gpbayes.spec.model import Likelihood
@@ -127,8 +126,8 @@ def sbc(
     replicates
         How many simulated data sets each engine fits.
     executor
-        Where the replicates run, such as a `ProcessPoolExecutor`; by default in this process, one
-        at a time. It never changes the result.
+        Where the replicates run, such as `gpbayes.suites.executor()`; by default in this process,
+        one at a time. It never changes the result.
     """
     with nullcontext(executor) if executor else ThreadPoolExecutor(1) as pool:
         return sbc_study(as_study(model, data, options), Running(seed), replicates, pool)

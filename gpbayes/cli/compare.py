@@ -29,9 +29,8 @@ def compare(
 
     from gpbayes.api.compare import by_name, compare_studies
     from gpbayes.api.options import Running
-    from gpbayes.api.results import REPORT
     from gpbayes.assess.ranking_page import conclusions, ranking_grid
-    from gpbayes.records.folder import refuse_foreign
+    from gpbayes.records.folder import REPORT, refuse_foreign
 
     folder = out or Path("reports", folder_name("_".join(["compare", *(s.name for s in studies)])))
     refuse_foreign(folder, [REPORT])

@@ -7,13 +7,14 @@ from typing import NoReturn
 import typer
 
 from gpbayes.api.options import Running
-from gpbayes.api.results import REPORT, RUN_FILES, Fit
+from gpbayes.api.results import Fit
 from gpbayes.cli.terminal import command_line, progress, say
 from gpbayes.records.exits import Exit
-from gpbayes.records.folder import refuse_foreign
+from gpbayes.records.folder import REPORT, RUN_FILES, refuse_foreign
 from gpbayes.records.run import Run
 from gpbayes.records.summary import summarise
-from gpbayes.records.words import number
+from gpbayes.records.words import duration, plus_minus
+from gpbayes.spec.durations import SECONDS
 from gpbayes.spec.study import Study
 
 MOST_REASONS = 3  # The report has them all.
@@ -55,11 +56,10 @@ def run_and_exit(
 def _estimates(run: Run) -> dict[str, str]:
     problem, draws = run.problem, run.fits[run.predicted_by].draws
     if draws is None:
-        figures = [number(value) for value in run.draws.flat[0]]
-    else:
-        summaries = summarise(draws, problem.names).values()
-        figures = [f"{number(summary.mean)} ± {number(summary.sd)}" for summary in summaries]
-    return {
-        p.name: f"{figure} {p.unit}".strip()
-        for p, figure in zip(problem.free, figures, strict=True)
-    }
+        values = problem.named(run.draws.flat[0])
+        return {p.name: duration(values[p.name], p.unit) for p in problem.free}
+    estimates = {}
+    for p, summary in zip(problem.free, summarise(draws, problem.names).values(), strict=True):
+        unit = f"{p.unit}s" if p.unit in SECONDS else p.unit
+        estimates[p.name] = f"{plus_minus(summary.mean, summary.sd)} {unit}".strip()
+    return estimates

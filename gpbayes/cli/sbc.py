@@ -43,9 +43,8 @@ def sbc(
 
     study = read_study(subject, options)
     from gpbayes.api.options import Running
-    from gpbayes.api.results import REPORT
     from gpbayes.api.sbc import REPLICATES, sbc_study
-    from gpbayes.records.folder import refuse_foreign
+    from gpbayes.records.folder import REPORT, refuse_foreign
     from gpbayes.suites.workers import executor
 
     folder = out or Path("reports", f"{study.name}_sbc")

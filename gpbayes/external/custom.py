@@ -9,14 +9,15 @@ holds every parameter by name, and `x` is a matrix with a column for each input.
     predictive_mean(values, x) -> array
     predictive_sd(values, x) -> array        # of the function, without the noise
 
-`optimise` may return values by name, and `sample` anything that ``draws=`` accepts.
+`optimise` may return values by name, and `sample` anything that ``draws=`` accepts. Many classes
+have a `predict` or a `sample` of their own, so a method counts only with the protocol's parameters.
 """
 
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
-from inspect import signature
+from inspect import Parameter, signature
 from types import SimpleNamespace
 from typing import Any
 
@@ -25,11 +26,14 @@ import numpy as np
 from gpbayes.external.draws import GivenDraws
 from gpbayes.records.comparison import Quantity, Restrictions
 from gpbayes.records.engine import Densities, Draws, Optimum, Prediction, Predictive, Query, Values
+from gpbayes.records.netcdf_names import variable_name
 from gpbayes.spec.errors import InputError, listed
 from gpbayes.tables.arrays import Matrix
 from gpbayes.tables.problem import Problem
 
 PROTOCOL = ("evaluate", "optimise", "sample", "predict", "joint_log_density")
+# The names that classes also use for other purposes, with the parameters that an engine's have.
+COMMON_NAMES = {"evaluate": ["values"], "sample": ["ess", "seed"], "predict": ["draws", "query"]}
 OUR_NAMES = ("closed_form", "pymc")
 PLAIN_DENSITIES = {"log_likelihood": Quantity.LOG_LIKELIHOOD, "log_prior": Quantity.LOG_PRIOR}
 PLAIN_PREDICTIONS = {"predictive_mean": Quantity.MEAN, "predictive_sd": Quantity.VARIANCE}
@@ -46,11 +50,15 @@ def adapt(given: Any, problem: Problem) -> SimpleNamespace:
     built = isinstance(given, type) or (callable(given) and not _methods(given))
     engine = given(*[problem][: len(signature(given).parameters)]) if built else given
     own = _methods(engine)
+    notes = tuple(
+        f"Its {name}() is not compared, because it is not {name}({listed(parameters)})."
+        for name, parameters in COMMON_NAMES.items()
+        if name not in own and callable(getattr(engine, name, None))
+    )
     if not own:
-        raise InputError(
-            f"{type(engine).__name__} has no method that an audit can compare. Give it any of "
-            f"{listed([*PLAIN_DENSITIES, *PLAIN_PREDICTIONS, *PROTOCOL[:-1]])}."
-        )
+        wanted = listed([*PLAIN_DENSITIES, *PLAIN_PREDICTIONS, *PROTOCOL[:-1]])
+        said = f"{type(engine).__name__} has no method that an audit can compare."
+        raise InputError(" ".join([said, *notes, f"Give it any of {wanted}."]))
     methods = {name: own[name] for name in PROTOCOL if name in own}
     declared: Restrictions = getattr(engine, "restrictions", None) or Restrictions()
     lacks = set(declared.lacks)
@@ -64,20 +72,29 @@ def adapt(given: Any, problem: Problem) -> SimpleNamespace:
     for name, convert in (("optimise", _optimise), ("sample", _sample)):
         if name in own:
             methods[name] = partial(convert, own, problem)
-    # The name is a key in result.json and fit.nc, where a slash would start a group.
-    label = str(getattr(engine, "name", type(engine).__name__)).replace("/", "∕")
+    label = variable_name(str(getattr(engine, "name", type(engine).__name__)))  # A key in fit.nc.
     return SimpleNamespace(
         name=f"outside {label}" if label in OUR_NAMES else label,
         solver=str(getattr(engine, "solver", "unknown")),
         approximation=getattr(engine, "approximation", None),
         restrictions=replace(declared, lacks=frozenset(lacks)),
+        notes=notes,
         **methods,
     )
 
 
 def _methods(engine: Any) -> Methods:
     names = (*PROTOCOL, *PLAIN_DENSITIES, *PLAIN_PREDICTIONS)
-    return {name: method for name in names if callable(method := getattr(engine, name, None))}
+    found = {name: method for name in names if callable(method := getattr(engine, name, None))}
+    return {name: method for name, method in found.items() if _is_an_engines(name, method)}
+
+
+def _is_an_engines(name: str, method: Callable[..., Any]) -> bool:
+    if not (expected := COMMON_NAMES.get(name)):
+        return True
+    parameters = list(signature(method).parameters.values())[: len(expected)]
+    passes_on = bool(parameters) and parameters[0].kind is Parameter.VAR_POSITIONAL
+    return passes_on or [each.name.lstrip("_") for each in parameters] == expected
 
 
 def _evaluate(own: Methods, problem: Problem, values: Values) -> Densities:

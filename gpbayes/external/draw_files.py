@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from gpbayes.records.netcdf_names import original_name
 from gpbayes.spec.errors import InputError
 from gpbayes.spec.reading import ReadOptions
 from gpbayes.tables.bind import MOST_PARAMETERS
@@ -81,8 +82,7 @@ def _from_tree(name: str, tree: xr.DataTree | xr.Dataset) -> Table:
             continue
         labels = [variable[dimension].to_numpy() for dimension in variable.dims[2:]]
         values = variable.to_numpy().reshape(chains * draws, math.prod(shape))
-        # gpbayes spells a slash so in netCDF, where a real one would start a group.
-        stem = str(key).replace("∕", "/")
+        stem = original_name(str(key))
         for index, column in zip(np.ndindex(*shape), values.T, strict=True):
             entry = ",".join(str(label[i]) for label, i in zip(labels, index, strict=True))
             columns[f"{stem}[{entry}]" if shape else stem] = column

@@ -12,8 +12,8 @@ import pandas as pd
 
 from gpbayes.external.draw_files import open_draws
 from gpbayes.external.renames import Rename, Renames, parse_renames
+from gpbayes.records.chains import SHORTEST_CHAIN
 from gpbayes.records.engine import Draws
-from gpbayes.records.summary import SHORTEST_CHAIN
 from gpbayes.spec.errors import InputError, did_you_mean, listed
 from gpbayes.spec.reading import ReadOptions
 from gpbayes.tables.arrays import Indices, Matrix, Vector

@@ -15,7 +15,6 @@ from gpbayes.pymc_engine.marginal import Plain, Tuned
 from gpbayes.pymc_engine.modes import Mode, Search, weighty, workers
 from gpbayes.pymc_engine.posterior import Formulation, Posterior
 from gpbayes.pymc_engine.predict import Predictor
-from gpbayes.pymc_engine.priors import variable_name
 from gpbayes.pymc_engine.starts import choices
 from gpbayes.records.engine import (
     Approximation,
@@ -26,6 +25,7 @@ from gpbayes.records.engine import (
     Query,
     Values,
 )
+from gpbayes.records.netcdf_names import variable_name
 from gpbayes.spec.errors import InputError
 from gpbayes.spec.model import choice
 from gpbayes.tables.arrays import Vector

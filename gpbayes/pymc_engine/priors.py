@@ -9,15 +9,11 @@ import pytensor.tensor as pt
 from pymc.distributions import transforms
 
 from gpbayes.pymc_engine.ops import Tensor
+from gpbayes.records.netcdf_names import variable_name
 from gpbayes.spec.priors import OnVariance, Prior
 from gpbayes.tables.problem import Problem
 
 type Parameters = dict[str, Tensor]  # Every hyperparameter by name, fixed ones included.
-
-
-def variable_name(name: str) -> str:
-    """A parameter's name in PyMC and ArviZ, which read a slash as a path."""
-    return name.replace("/", "∕")
 
 
 def declare(problem: Problem) -> Parameters:

@@ -9,6 +9,7 @@ from gpbayes.records.assessment import Assessment
 from gpbayes.records.comparison import Comparison, EngineFit
 from gpbayes.records.engine import Draws
 from gpbayes.records.latent import LATENT
+from gpbayes.spec.reading import ReadOptions
 from gpbayes.tables.encoding import Rows
 from gpbayes.tables.problem import Problem
 
@@ -47,6 +48,7 @@ class Run:
     left_out: dict[str, int] = field(default_factory=dict)  # Counts of rows, by reason.
     comparison: Comparison | None = None
     assessment: Assessment | None = None
+    reading: ReadOptions = field(default_factory=ReadOptions)  # For tables to predict at.
 
     @property
     def predicted_over(self) -> int:

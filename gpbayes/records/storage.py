@@ -2,28 +2,29 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import xarray as xr
-from pydantic import TypeAdapter
 
 from gpbayes.records.engine import Draws
-from gpbayes.records.folder import FORMAT, finish_replacing
+from gpbayes.records.folder import FIT, FORMAT, finish_replacing
 from gpbayes.records.latent import LATENT, LatentDraws
+from gpbayes.records.netcdf import ROOT, Group, Groups, Variable, from_bytes
+from gpbayes.records.netcdf_names import variable_name
 from gpbayes.records.run import Run
 from gpbayes.records.summary import summarise
 from gpbayes.spec.errors import InputError
 from gpbayes.spec.expressions import parse
 from gpbayes.spec.model import Likelihood
+from gpbayes.spec.reading import ReadOptions
+from gpbayes.tables.arrays import Array
 from gpbayes.tables.encoding import Encoding, Rows
 from gpbayes.tables.problem import Parameter, Problem, Role, Term
 from gpbayes.tables.response import Response
 
-FIT = "fit.nc"
+BY_DRAW = ("chain", "draw")
 _COLUMNS = {"x": "input", "noise_basis": "noise_function"}  # The second dimension of each matrix.
 
 
@@ -36,68 +37,36 @@ class Stored:
     solver: str
     level: float
     predicted_over: int
-    tree: xr.DataTree
+    reading: ReadOptions
+    groups: Groups
 
 
-def to_tree(run: Run) -> xr.DataTree:
+def to_groups(run: Run) -> Groups:
     """The posterior, the data and the problem, in ArviZ's groups."""
     problem = run.problem
+    constants = {**problem.rows.parts, "position": problem.positions}
     groups = {
-        "posterior": _by_parameter(problem, run.draws),
-        "observed_data": xr.Dataset({"y": ("row", problem.y)}),
-        "constant_data": xr.Dataset(
+        "posterior": _posterior(run),
+        "observed_data": _by_row({"y": problem.y}),
+        "constant_data": Group(
             {
-                name: (("row", _COLUMNS.get(name))[: part.ndim], part)
-                for name, part in {**problem.rows.parts, "position": problem.positions}.items()
+                name: Variable(("row", _COLUMNS[name]) if part.ndim > 1 else ("row",), part)
+                for name, part in constants.items()
             }
         ),
     }
     if LATENT in run.draws.stats:
-        groups[LATENT] = xr.Dataset({"f": (("chain", "draw", "row"), run.draws.stats[LATENT])})
-    if (source := run.fits[run.predicted_by].draws) is not None:
-        # Resampling hides how many effective draws there are, so the true figures stand beside it.
-        for name, summary in summarise(source, problem.names).items():
-            groups["posterior"][_variable(name)].attrs.update(ess=summary.ess, mcse=summary.mcse)
-        least = min((each.attrs["ess"] for each in groups["posterior"].values()), default=None)
-        figures = {"ess": least, "k_hat": source.k_hat, "log_evidence": source.log_evidence}
-        groups["posterior"].attrs.update({k: v for k, v in figures.items() if v is not None})
+        groups[LATENT] = _by_row({"f": run.draws.stats[LATENT]})
     for engine, fit in run.fits.items():
         if engine != "closed_form" and fit.draws is not None and problem.names:
-            groups[f"{engine}_posterior"] = _by_parameter(problem, fit.draws)
-            stats = {name: (("chain", "draw"), stat) for name, stat in fit.draws.stats.items()}
-            stats.pop(LATENT, None)
-            groups[f"{engine}_sample_stats"] = xr.Dataset(stats)
-    for group, arrays in (run.assessment.pointwise if run.assessment else {}).items():
-        groups[group] = xr.Dataset(
-            {
-                name: ("row", array) if array.ndim == 1 else (("chain", "draw", "row"), array[None])
-                for name, array in arrays.items()
-            }
-        )
-    description = json.dumps(
-        {
-            "parameters": [
-                {**asdict(p), "prior": p.prior and str(p.prior)} for p in problem.parameters
-            ],
-            "terms": [asdict(term) for term in problem.terms],
-            "encoding": asdict(problem.encoding),
-            "response": asdict(problem.response),
-            "mean": problem.mean,
-            "likelihood": problem.likelihood,
-            "jitter": problem.jitter,
-            "method": run.draws.method,
-            "solver": run.fits["closed_form"].solver,
-            "level": run.level,
-            "predicted_over": run.predicted_over,
-        }
-    )
+            groups[f"{engine}_posterior"] = Group(_by_parameter(problem, fit.draws, {}))
+            stats = {n: Variable(BY_DRAW, s) for n, s in fit.draws.stats.items() if n != LATENT}
+            groups[f"{engine}_sample_stats"] = Group(stats)
+    for name, arrays in (run.assessment.pointwise if run.assessment else {}).items():
+        groups[name] = _by_row({n: a if a.ndim == 1 else a[None] for n, a in arrays.items()})
+    description = json.dumps(_description(run))
     about = {"format": FORMAT, "problem": description, "sha256": _checksum(description, groups)}
-    return xr.DataTree.from_dict({"/": xr.Dataset(attrs=about), **groups})
-
-
-def to_bytes(tree: xr.DataTree) -> bytes:
-    """The file's content. It is made in memory, because HDF5 handles a full disk badly."""
-    return bytes(tree.to_netcdf(engine="h5netcdf"))
+    return {ROOT: Group(attributes=about), **groups}
 
 
 def read_fit(path: Path) -> Stored:
@@ -111,10 +80,11 @@ def read_fit(path: Path) -> Stored:
         f"{path} is damaged, or is not a fit that gpbayes saved. Fit the model again."
     )
     try:
-        tree = xr.load_datatree(path, engine="h5netcdf")
-        version, description = int(tree.attrs["format"]), tree.attrs["problem"]
-        whole = version > FORMAT or tree.attrs["sha256"] == _checksum(description, tree)
-    except Exception as error:  # HDF5 and xarray raise many kinds of error on a damaged file.
+        groups = from_bytes(path.read_bytes())
+        root = groups[ROOT].attributes
+        version, description = int(root["format"]), root["problem"]
+        whole = version > FORMAT or root["sha256"] == _checksum(description, groups)
+    except Exception as error:  # HDF5 raises many kinds of error on a damaged file.
         raise damaged from error
     if version > FORMAT:
         raise InputError(
@@ -123,17 +93,46 @@ def read_fit(path: Path) -> Stored:
     if not whole:
         raise damaged
     about = json.loads(description)
-    problem = _problem(about, tree)
-    columns = [tree["posterior"][_variable(name)].to_numpy() for name in problem.names]
-    stats = {LATENT: tree[LATENT]["f"].to_numpy()} if LATENT in tree else {}
+    problem = _problem(about, groups)
+    columns = [groups["posterior"].data[variable_name(name)] for name in problem.names]
+    stats = {LATENT: groups[LATENT].data["f"]} if LATENT in groups else {}
     none = np.empty((1, stats[LATENT].shape[1] if stats else 1, 0))
     kind = LatentDraws if stats else Draws
-    draws = kind(np.stack(columns, axis=-1) if columns else none, about["method"], stats=stats)
-    return Stored(problem, draws, about["solver"], about["level"], about["predicted_over"], tree)
+    return Stored(
+        problem,
+        kind(np.stack(columns, axis=-1) if columns else none, about["method"], stats=stats),
+        about["solver"],
+        about["level"],
+        about["predicted_over"],
+        ReadOptions(**about.get("reading", {})),  # The earliest files have none.
+        groups,
+    )
 
 
-def _problem(about: dict[str, Any], tree: xr.DataTree) -> Problem:
-    parts = {str(name): part.to_numpy() for name, part in tree["constant_data"].data_vars.items()}
+def _description(run: Run) -> dict[str, Any]:
+    problem = run.problem
+    return {
+        "parameters": [
+            {**asdict(p), "prior": p.prior and str(p.prior)} for p in problem.parameters
+        ],
+        "terms": [asdict(term) for term in problem.terms],
+        "encoding": asdict(problem.encoding),
+        "response": asdict(problem.response),
+        "mean": problem.mean,
+        "likelihood": problem.likelihood,
+        "jitter": problem.jitter,
+        "method": run.draws.method,
+        "solver": run.fits["closed_form"].solver,
+        "level": run.level,
+        "predicted_over": run.predicted_over,
+        "reading": asdict(run.reading),
+    }
+
+
+def _problem(about: dict[str, Any], groups: Groups) -> Problem:
+    from pydantic import TypeAdapter
+
+    parts = groups["constant_data"].data
     positions = parts.pop("position")
     return Problem(
         parameters=tuple(
@@ -142,7 +141,7 @@ def _problem(about: dict[str, Any], tree: xr.DataTree) -> Problem:
         ),
         terms=TypeAdapter(tuple[Term, ...]).validate_python(about["terms"]),
         rows=Rows(**parts),
-        y=tree["observed_data"]["y"].to_numpy(),
+        y=groups["observed_data"].data["y"],
         positions=positions,
         mean=about["mean"],
         encoding=TypeAdapter(Encoding).validate_python(about["encoding"]),
@@ -152,25 +151,35 @@ def _problem(about: dict[str, Any], tree: xr.DataTree) -> Problem:
     )
 
 
-def _variable(name: str) -> str:
-    return name.replace("/", "∕")  # A column such as km/h would otherwise start a netCDF group.
+def _posterior(run: Run) -> Group:
+    """Resampling hides how many effective draws there are, so the true figures stand beside it."""
+    if (source := run.fits[run.predicted_by].draws) is None:
+        return Group(_by_parameter(run.problem, run.draws, {}))
+    summaries = summarise(source, run.problem.names)
+    errors = {name: {"ess": each.ess, "mcse": each.mcse} for name, each in summaries.items()}
+    least = min((each.ess for each in summaries.values()), default=None)
+    figures = {"ess": least, "k_hat": source.k_hat, "log_evidence": source.log_evidence}
+    known = {name: figure for name, figure in figures.items() if figure is not None}
+    return Group(_by_parameter(run.problem, run.draws, errors), known)
 
 
-def _by_parameter(problem: Problem, draws: Draws) -> xr.Dataset:
-    chains, count, _ = draws.values.shape
-    return xr.Dataset(
-        {
-            _variable(n): (("chain", "draw"), draws.values[..., i])
-            for i, n in enumerate(problem.names)
-        },
-        coords={"chain": np.arange(chains), "draw": np.arange(count)},
-    )
+def _by_parameter(problem: Problem, draws: Draws, about: dict[str, Any]) -> dict[str, Variable]:
+    sizes = zip(BY_DRAW, draws.values.shape, strict=False)
+    return {dimension: Variable((dimension,), np.arange(size)) for dimension, size in sizes} | {
+        variable_name(name): Variable(BY_DRAW, draws.values[..., i], about.get(name, {}))
+        for i, name in enumerate(problem.names)
+    }
 
 
-def _checksum(description: str, groups: Mapping[str, Any]) -> str:
+def _by_row(arrays: dict[str, Array]) -> Group:
+    """Each has a value for each row, or for each draw and row."""
+    return Group({n: Variable((*BY_DRAW, "row")[-a.ndim :], a) for n, a in arrays.items()})
+
+
+def _checksum(description: str, groups: Groups) -> str:
     """Of everything that a prediction depends on. HDF5 would not notice a changed number."""
     digest = hashlib.sha256(description.encode())
     for group in ("posterior", "observed_data", "constant_data", *({LATENT} & {*groups})):
-        for _, variable in sorted(groups[group].data_vars.items()):
-            digest.update(np.ascontiguousarray(variable, dtype="<f8"))
+        for _, values in sorted(groups[group].data.items()):
+            digest.update(np.ascontiguousarray(values, dtype="<f8"))
     return digest.hexdigest()

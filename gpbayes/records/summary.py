@@ -1,20 +1,18 @@
 """Summaries of draws and their Monte Carlo error, for weighted draws and Markov chains alike.
 
 A *quantity* is any function of the draws, given as a matrix with a row for each row of
-`Draws.flat` and a column for each quantity. ArviZ takes seconds to import, so only chains load it.
+`Draws.flat` and a column for each quantity.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from gpbayes.records import chains
+from gpbayes.records.chains import TAILS
 from gpbayes.records.engine import Draws
-from gpbayes.tables.arrays import Array, Matrix, Vector
-
-TAILS = (0.05, 0.95)  # The quantiles behind tail ESS (Vehtari and others, 2021).
-SHORTEST_CHAIN = 8  # ArviZ needs four draws in each half to diagnose a chain.
+from gpbayes.tables.arrays import Matrix, Vector
 
 
 @dataclass(frozen=True)
@@ -54,8 +52,7 @@ def summarise(draws: Draws, names: Sequence[str], level: float = 0.95) -> dict[s
     if independent(draws):
         bulk, r_hat = np.full(len(names), _kish(draws)), [None] * len(names)
     else:
-        bulk = _diagnose("ess", draws.values, method="bulk")
-        r_hat = _diagnose("rhat", _several_chains(draws.values)).tolist()
+        bulk, r_hat = chains.bulk_ess(draws.values), chains.r_hat(draws.values).tolist()
     table = np.array([mean, sd, mean_error(draws, values), bulk, np.minimum(*tail), *interval])
     return {
         name: Summary(*row, r_hat=mixing)  # type: ignore[misc]
@@ -94,26 +91,10 @@ def effective_draws(draws: Draws, quantities: Matrix) -> Vector:
     varies = np.ptp(quantities, axis=0) * sd > 0
     standard = np.where(varies, quantities - mean, 0) / np.where(varies, sd, 1)
     if not independent(draws):
-        return _diagnose("ess", standard.reshape(*draws.values.shape[:2], -1), method="mean")
+        return chains.mean_ess(standard.reshape(*draws.values.shape[:2], -1))
     # The delta-method variance of a self-normalised importance sampling estimate.
     return 1 / np.where(varies, draws.weights**2 @ standard**2, 1 / _kish(draws))
 
 
 def _kish(draws: Draws) -> float:
     return float(1 / np.sum(draws.weights**2))
-
-
-def _several_chains(chains: Array) -> Array:
-    """ArviZ gives no R-hat for a lone chain, so its two halves stand in for two chains."""
-    half = chains.shape[1] // 2
-    return chains if len(chains) > 1 else np.stack([chains[0, :half], chains[0, half : 2 * half]])
-
-
-def _diagnose(statistic: str, chains: Array, **options: Any) -> Vector:
-    if chains.shape[1] < SHORTEST_CHAIN:
-        return np.full(chains.shape[2], np.nan)
-    from arviz_stats.base import array_stats
-
-    with np.errstate(divide="ignore", invalid="ignore"):  # Chains that never move give NaN.
-        found = getattr(array_stats, statistic)(chains, chain_axis=0, draw_axis=1, **options)
-    return np.asarray(found, dtype=float)

@@ -119,7 +119,7 @@ def folder_name(text: str) -> str:
 
 def _study(keys: dict[str, Any], name: str, title: str) -> Study:
     def picked(record: type) -> dict[str, Any]:
-        return {f.name: keys[f.name] for f in fields(record) if keys[f.name] is not None}
+        return {f.name: keys[f.name] for f in fields(record) if keys.get(f.name) is not None}
 
     if keys["bin_width"] is not None:
         if keys["y"] or keys["exposure"]:

@@ -1,6 +1,6 @@
 """The options that settle how a table is read, where the file leaves it open."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
 from gpbayes.spec.errors import InputError
@@ -28,7 +28,8 @@ class ReadOptions:
     decimal
         The decimal mark, ``"."`` or ``","``. The other one may then group thousands.
     sheet
-        The name of a workbook's sheet, or its position from 1.
+        The name of a workbook's sheet, or its position from 1. A path may also name its own, as in
+        ``book.xlsx#Future``.
     date_order
         Whether 01/02/2024 has its day first (``"dmy"``) or its month (``"mdy"``), or
         24-02-01 its year (``"ymd"``).
@@ -45,6 +46,8 @@ class ReadOptions:
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
     missing: tuple[str, ...] = ()
     header_row: int | None = None
+    # They were given for another file, so a workbook with one filled sheet needs none of that name.
+    inherited: bool = field(default=False, kw_only=True, repr=False)
 
     def __post_init__(self) -> None:
         codes = (self.missing,) if isinstance(self.missing, str | int | float) else self.missing
@@ -71,4 +74,9 @@ class ReadOptions:
 
     def for_other_files(self) -> Self:
         """Keep the user's habits of spelling, and drop the facts about one file's layout."""
-        return replace(self, sheet=None, header_row=None, delimiter=None)
+        return replace(self, header_row=None, delimiter=None, inherited=True)
+
+    def overridden(self, given: Self) -> Self:
+        """Let the options that are set in `given` take over."""
+        stated = {key: value for key, value in vars(given).items() if value}
+        return replace(self, **stated | {"inherited": self.inherited and given.sheet is None})

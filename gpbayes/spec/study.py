@@ -49,3 +49,11 @@ class Study:
     forecast: Forecast = field(default_factory=Forecast)
     solver: str = "auto"  # The closed form's.
     pymc_solver: str = "auto"
+
+    def reading_of(self, source: Data) -> ReadOptions:
+        """How to read a table other than `data`, for which the options were given."""
+        reading = self.reading.for_other_files()
+        paths = [Path(each) for each in (source, self.data) if isinstance(each, str | Path)]
+        # Another table in the data's own workbook is not on the data's sheet.
+        same_file = len(paths) == 2 and paths[0].resolve() == paths[1].resolve()
+        return replace(reading, sheet=None) if same_file else reading

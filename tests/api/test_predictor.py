@@ -3,6 +3,7 @@
 import json
 import math
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,8 @@ import pytest
 import xarray as xr
 
 import gpbayes as gb
+from gpbayes.api.prepare import prepare
+from gpbayes.spec.study import Forecast, Study
 
 UNIT = "rbf(lengthscale=1, amplitude=1)"
 BASE = {"x": [0, 1, 2], "y": [1, 2, 0]}
@@ -144,3 +147,46 @@ def test_a_damaged_or_newer_fit_is_refused(tmp_path, damage, message):
     damage(tmp_path / "fit.nc")
     with pytest.raises(gb.InputError, match=message):
         gb.load(tmp_path)
+
+
+def test_a_saved_fit_reads_a_second_table_as_it_read_the_first(tmp_path):
+    first, second = tmp_path / "first.csv", tmp_path / "second.csv"
+    first.write_text("day;x;y\n01/02/2024;0;1\n02/02/2024;1;2\n03/02/2024;2;0\n")
+    second.write_text("day\tx\n04/02/2024\t1.000\n05/02/2024\t-99\n")
+    reading = gb.ReadOptions(decimal=",", date_order="dmy", missing=("-99",))
+    model = gb.Model(["day", "x"], "y", UNIT, noise=0.1, time_unit="day")
+    fit = gb.fit(model, first, reading=reading)
+    for predictor in (fit, gb.load(fit.save(tmp_path / "run"))):
+        table = predictor.predict(second)
+        assert table["day"][0] == pd.Timestamp(2024, 2, 4)
+        assert table["x"].tolist() == pytest.approx([1000, np.nan], nan_ok=True)
+        assert predictor.predict(second, reading=gb.ReadOptions(decimal="."))["x"][0] == 1
+
+
+def test_a_fitted_label_na_is_a_label_even_alone():
+    model = gb.Model(y="y", kernel="group('region', amplitude=1)", noise=1, mean=0)
+    alone = {"region": ["NA"]}
+    fit = gb.fit(model, {"region": ["NA", "EU"], "y": [2, 6]}, at=alone)
+    for row in (fit.predict(alone).iloc[0], fit.predictions.iloc[-1]):
+        assert (row["region"], row["mean"]) == ("NA", pytest.approx(1))  # Halfway to its y.
+
+
+def test_the_sheet_reaches_other_workbooks_and_a_path_can_name_its_own(tmp_path):
+    def book(name, **sheets):
+        with pd.ExcelWriter(tmp_path / name) as file:
+            for title, columns in sheets.items():
+                pd.DataFrame(columns).to_excel(file, sheet_name=title, index=False)
+        return tmp_path / name
+
+    def asked(at):
+        study = Study(gb.Model("x", "y"), data, reading=gb.ReadOptions(sheet="Daily"))
+        return prepare(replace(study, forecast=Forecast(at))).asked.x.ravel().tolist()
+
+    data = book("data.xlsx", Daily=BASE, Future={"x": [5]})
+    assert asked(book("two.xlsx", Notes={"x": [6]}, Daily={"x": [7]})) == [7]
+    assert asked(book("one.xlsx", Sheet1={"x": [8]})) == [8]
+    assert asked(f"{data}#Future") == [5]
+    with pytest.raises(gb.InputError, match=r"data\.xlsx#Future"):
+        asked(data)
+    with pytest.raises(gb.InputError, match='no sheet "Past"'):
+        asked(f"{data}#Past")

@@ -81,3 +81,14 @@ def test_an_engine_that_raises_is_inconclusive():
 def test_an_object_with_nothing_to_compare_is_told_what_to_add():
     with pytest.raises(gb.InputError, match="log_likelihood, log_prior, predictive_mean"):
         adapt(object(), PROBLEM)
+
+
+def test_a_method_that_only_shares_a_name_with_an_engines_is_left_out():
+    class WithItsOwnPredict(Textbook):
+        def predict(self, x, return_std=False):
+            raise AssertionError
+
+    assert compared(WithItsOwnPredict).verdict == "pass"
+    assert "predict(draws, query)" in adapt(WithItsOwnPredict, PROBLEM).notes[0]
+    with pytest.raises(gb.InputError, match=r"is not sample\(ess, seed\)"):
+        adapt(SimpleNamespace(sample=lambda count: None), PROBLEM)

@@ -56,6 +56,9 @@ def _read_file(path: Path, options: ReadOptions, wanted: Sequence[str]) -> Table
     if "\0" in str(path):
         raise InputError(f"{shown(str(path))} is not the name of a file.")
     try:
+        book, _, sheet = path.name.rpartition("#")
+        if book and sheet and not path.exists() and (path.parent / book).is_file():
+            path, options = path.parent / book, options.overridden(ReadOptions(sheet=sheet))
         limits.check_bytes(path.name, size := path.stat().st_size)
         with path.open("rb") as file:
             content = file.read(size if path.is_file() else limits.MOST_BYTES + 1)  # Or a pipe.

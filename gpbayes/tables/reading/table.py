@@ -1,7 +1,7 @@
 """A table whose cells are converted only when the model asks for their column."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -47,6 +47,7 @@ class Table:
     row_word: str = "row"
     options: ReadOptions = field(default_factory=ReadOptions)
     habits: tuple[Habits, ...] | None = None  # Of the table that these rows were taken from.
+    na_labels: frozenset[str] = frozenset()  # Columns in which "NA" is known to be a label.
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -66,6 +67,11 @@ class Table:
     def take(self, indices: ArrayLike) -> "Table":
         """Keep some rows, by position or by mask. They read as they do in the whole table."""
         return replace(self, frame=self.frame.iloc[np.asarray(indices)], habits=self._all_habits)
+
+    def knowing(self, labels: Mapping[str, Collection[str]]) -> "Table":
+        """Read "NA" as a label in each column where another table had it among these."""
+        names = [name for name, known in labels.items() if "NA" in known and self.has(name)]
+        return replace(self, na_labels=frozenset(map(self.find, names)))
 
     def numbers(self, name: str) -> NDArray[np.float64]:
         """Read a column as numbers, with NaN where a value is missing."""
@@ -114,6 +120,7 @@ class Table:
         """Read a column as text, with None where a label is missing."""
         position, text = self._position(name), as_text(self._column(name))
         keep_na = self.habits[position].na_is_label if self.habits else cells.uses_codes(text)
+        keep_na |= self.columns[position] in self.na_labels
         return np.array(cells.read_labels(text, self.options.missing, keep_na), dtype=object)
 
     @cached_property

@@ -23,7 +23,7 @@ def read_workbook(name: str, content: bytes, options: ReadOptions, wanted: Seque
     try:
         if content.startswith(b"PK"):
             _check_size(name, zipfile.ZipFile(io.BytesIO(content)))
-        sheet = _sheet(name, CalamineWorkbook.from_filelike(io.BytesIO(content)), options.sheet)
+        sheet = _sheet(name, CalamineWorkbook.from_filelike(io.BytesIO(content)), options)
     except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(
             f"{name} cannot be opened as a workbook ({error}). "
@@ -53,14 +53,16 @@ def _check_size(name: str, archive: zipfile.ZipFile) -> None:
             limits.check_shape(f"{name}, up to its farthest filled cell,", rows, columns)
 
 
-def _sheet(name: str, book: CalamineWorkbook, asked: str | None) -> CalamineSheet:
+def _sheet(name: str, book: CalamineWorkbook, options: ReadOptions) -> CalamineSheet:
     titles = book.sheet_names
-    if asked is not None:
-        by_position = {str(position): title for position, title in enumerate(titles, 1)}
-        known = by_position | {folded(title): title for title in titles}
-        if (title := known.get(folded(str(asked)))) is None:
+    by_position = {str(position): title for position, title in enumerate(titles, 1)}
+    known = by_position | {folded(title): title for title in titles}
+    asked = None if options.sheet is None else str(options.sheet)
+    title = None if asked is None else known.get(folded(asked))
+    if asked is not None and not options.inherited:
+        if title is None:
             raise InputError(
-                f"{name} has no sheet {shown(str(asked))}.{did_you_mean(str(asked), titles)} "
+                f"{name} has no sheet {shown(asked)}.{did_you_mean(asked, titles)} "
                 f"Its sheets are {listed(titles)}."
             )
         return book.get_sheet_by_name(title, load_merged_cells=False)
@@ -69,9 +71,11 @@ def _sheet(name: str, book: CalamineWorkbook, asked: str | None) -> CalamineShee
     filled = [sheet for sheet in sheets if sheet.height]
     if not filled:
         raise InputError(f"{name} is empty. It needs a header and rows of data.")
-    if len(filled) > 1:
+    chosen = [sheet for sheet in filled if sheet.name == title] or filled
+    if len(chosen) > 1:
+        by_option = "" if options.inherited else f" with {option('sheet')}, or"
         raise InputError(
             f"{name} has {len(filled)} filled sheets: {listed(shown(s.name) for s in filled)}. "
-            f"Choose one with {option('sheet')}."
+            f"Choose one{by_option} after the file's name: {shown(f'{name}#{filled[-1].name}')}."
         )
-    return filled[0]
+    return chosen[0]
