@@ -31,6 +31,8 @@ from gpbayes.spec.model_file import read_study
 
 MODELS = DATA.parent / "models"
 CASES = {"sites": MODELS / "surveillance.toml", "measles": MODELS / "measles.toml"}
+COSTS = ("Seconds", "CPU seconds", "Peak GB", "Smallest ESS", "Report, MB")
+ERRORS = ("Error of the log likelihood", "Of a rate, in sds", "Of its sd")
 
 
 def tables(case: str, folder: Path, small: bool = False) -> tuple[Path, Path]:
@@ -61,9 +63,10 @@ def timed(case: str, folder: Path, method: str) -> None:
     result = json.loads((out / "result.json").read_text())
     posterior = result["engines"]["closed_form"].get("posterior", {})
     ess = min((each["ess"] for each in posterior.values()), default=0)
+    megabytes = (out / "report.html").stat().st_size / 1e6
     print(
-        f"{case}: {result['rows']:,} rows, {seconds:.0f} s, {usage.ru_maxrss / 1e6:.2f} GB, "
-        f"ESS {ess:.0f}, report {(out / 'report.html').stat().st_size / 1e6:.1f} MB",
+        f"| {case} | {result['rows']:,} | {seconds:.0f} | {usage.ru_utime + usage.ru_stime:.0f} "
+        f"| {usage.ru_maxrss / 1e6:.2f} | {ess:.0f} | {megabytes:.1f} |",
         flush=True,
     )
 
@@ -76,9 +79,9 @@ def error(case: str, folder: Path) -> None:
     heights = [engine.log_likelihoods(mode[None])[0] for engine in engines]
     basis, dense = (engine.predict(Draws.point(mode), query).function for engine in engines)
     print(
-        f"{case}: {len(problem):,} rows, log likelihood off by {abs(np.diff(heights)[0]):.2g}, "
-        f"rates by at most {abs((basis.mean - dense.mean) / dense.sd).max():.2g} sd, "
-        f"their sds by at most {abs(basis.sd / dense.sd - 1).max():.2%}",
+        f"| {case} | {len(problem):,} | {abs(np.diff(heights)[0]):.2g} "
+        f"| {abs((basis.mean - dense.mean) / dense.sd).max():.2g} "
+        f"| {abs(basis.sd / dense.sd - 1).max():.2%} |",
         flush=True,
     )
 
@@ -89,6 +92,8 @@ def main() -> None:
     parser.add_argument("--method", default="bayes")
     parser.add_argument("--error", action="store_true")
     asked = parser.parse_args()
+    columns = ["Table", "Rows", *(ERRORS if asked.error else COSTS)]
+    print(f"| {' | '.join(columns)} |\n{'|---' * len(columns)}|", flush=True)
     for case in asked.cases:
         with TemporaryDirectory() as folder:
             if asked.error:

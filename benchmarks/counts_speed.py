@@ -1,14 +1,11 @@
 """Effective draws a second on models/surveillance.toml: `gpbayes fit` against plain LatentKron.
 
-    python benchmarks/counts_speed.py [--seconds 60]
+    python benchmarks/counts_speed.py [--draws 500]
 
-Each side has one core. gpbayes is timed as a whole process, with its search, predictions, findings
-and report, and is credited with the smallest ESS of its hyperparameters.
-
-The baseline would need hours, so its one chain of nutpie's NUTS starts at the true scales and is
-stopped after `--seconds`, still warming up. Its rate is an estimate in its favour: compiling and
-warming up are free, every draw counts as an effective one, and a draw costs only the median number
-of gradients of the last quarter of the run.
+Each side has one core, and is credited with the smallest ESS of its hyperparameters. gpbayes is
+timed as a whole process, with its search, predictions, findings and report. The baseline is one
+chain of nutpie's NUTS with its defaults. In its favour, it starts at the true scales, and neither
+compiling nor warming up is counted.
 """
 
 import argparse
@@ -19,6 +16,7 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import arviz
 import numpy as np
 import nutpie
 import pandas as pd
@@ -30,6 +28,7 @@ from gpbayes.api.prepare import prepare
 from gpbayes.spec.model_file import read_study
 
 MODEL = DATA.parent / "models" / "surveillance.toml"
+NAMES = ["space", "periodic", "long term", "amplitude", "baseline sd", "intercept", "dispersion"]
 
 
 def ours() -> tuple[float, float]:
@@ -51,11 +50,10 @@ def latent_kron() -> pm.Model:
     seen = np.nonzero(~np.isnan(y))
     priors = [parameter.prior for parameter in prepare(read_study(MODEL)).problem.free]
     starts = TRUTH | {"amplitude": 1.0, "baseline sd": 0.5, "intercept": 3.7}
-    names = ("space", "periodic", "long term", "amplitude", "baseline sd", "intercept")
     with pm.Model() as model:
         space, periodic, long_term, amplitude, baseline_sd, intercept, dispersion = (
             getattr(pm, type(prior).__name__)(name, prior.mu, prior.sigma, initval=starts[name])
-            for name, prior in zip((*names, "dispersion"), priors, strict=True)
+            for name, prior in zip(NAMES, priors, strict=True)
         )
         in_space = amplitude**2 * pm.gp.cov.ExpQuad(2, ls=space)
         in_time = pm.gp.cov.Periodic(1, PERIOD, ls=periodic / 2) * pm.gp.cov.ExpQuad(1, long_term)
@@ -67,32 +65,33 @@ def latent_kron() -> pm.Model:
     return model
 
 
-def baseline(seconds: float) -> dict[str, float]:
-    compiled = nutpie.compile_pymc_model(latent_kron(), jitter_rvs=set(), var_names=["space"])
-    sampler = nutpie.sample(
-        compiled, chains=1, seed=1, progress_bar=False, blocking=False, return_raw_trace=True
+def baseline(draws: int) -> tuple[float, float, float]:
+    """The smallest ESS, the seconds after the warm-up, and the gradients for each draw."""
+    compiled = nutpie.compile_pymc_model(latent_kron(), jitter_rvs=set(), var_names=NAMES)
+    start = time.process_time()
+    trace = nutpie.sample(compiled, draws=draws, chains=1, seed=1, progress_bar=False)
+    seconds = time.process_time() - start
+    steps, warming = (
+        float(trace[group]["n_steps"].sum()) for group in ("sample_stats", "warmup_sample_stats")
     )
-    time.sleep(seconds)
-    _, (statistics,) = sampler.inspect().get_arrow_trace()
-    sampler.cancel()
-    steps = statistics.column("n_steps").to_numpy()
-    late, each = np.median(steps[-len(steps) // 4 :]), seconds / steps.sum()
-    return {"draws": len(steps), "gradients": late, "ms": 1e3 * each, "rate": 1 / (late * each)}
+    ess = min(float(arviz.ess(trace.posterior[name].to_numpy())) for name in NAMES)
+    return ess, seconds * steps / (steps + warming), steps / draws
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=60)
+    parser.add_argument("--draws", type=int, default=500)
+    draws = parser.parse_args().draws
     with threadpool_limits(1):
-        plain = baseline(parser.parse_args().seconds)
-    print(
-        f"LatentKron: {plain['draws']} draws, lately of {plain['gradients']:.0f} gradients at "
-        f"{plain['ms']:.2f} ms: at most {plain['rate']:.2f} effective draws a second",
-        flush=True,
-    )
+        ess, seconds, gradients = baseline(draws)
+    plain = ess / seconds
+    print("| Fit | Smallest ESS | Seconds | Effective draws a second | Ratio |")
+    print("|---|---|---|---|---|")
+    name = f"`LatentKron`: {draws} draws of {gradients:.0f} gradients"
+    print(f"| {name} | {ess:.0f} | {seconds:.0f} | {plain:.2f} | 1 |", flush=True)
     ess, seconds = ours()
-    print(f"gpbayes fit: ESS {ess:.0f} in {seconds:.1f} s: {ess / seconds:.1f} a second")
-    print(f"Ratio: at least {ess / seconds / plain['rate']:.1f}")
+    rate = ess / seconds
+    print(f"| `gpbayes fit` | {ess:.0f} | {seconds:.0f} | {rate:.0f} | {rate / plain:.0f} |")
 
 
 if __name__ == "__main__":

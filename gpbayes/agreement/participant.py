@@ -142,6 +142,12 @@ class Participant:
                 _expect(f"a {in_words(quantity)}", moments[quantity], (len(rows),))
             return {quantity: np.asarray(moments[quantity], dtype=float) for quantity in wanted}
 
+    def log_rate(self, draws: Draws, rows: Rows) -> dict[Quantity, Vector]:
+        """For counts: the predictive mean and variance of the function's log."""
+        with self._guard("predict"):
+            function = self.engine.predict(draws, Query(rows, on_link=True)).function
+            return {Quantity.MEAN: function.mean, Quantity.VARIANCE: function.variance}
+
     @contextmanager
     def _guard(self, method: str) -> Iterator[None]:
         try:

@@ -2,9 +2,12 @@
 
 An engine returns only the mixture over the draws that it is given, so Monte Carlo error comes
 from batch means: consecutive runs of thinned draws, one call of `predict` for each.
+
+A rate that is poorly known has its mean and sd in its far tail, where draws do not reach and no
+error can be trusted. So a rate's log is compared everywhere, and the rate where it is well known.
 """
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Self
 
@@ -18,6 +21,7 @@ from gpbayes.agreement.rounding import Rounding
 from gpbayes.records.comparison import Level, Quantity
 from gpbayes.records.engine import Draws
 from gpbayes.records.summary import summarise
+from gpbayes.spec.model import Likelihood
 from gpbayes.tables.arrays import Indices, Matrix, Vector
 from gpbayes.tables.encoding import Rows
 
@@ -25,6 +29,10 @@ BATCHES = 16  # Fewer would make the error itself too uncertain.
 BATCH_SIZES = (4, 16, 64, 256)  # Each draw costs a factorisation, so go on only for evidence.
 SHARP_ENOUGH = 16  # Up to this size, go on for evidence about the sds as well as the means.
 LARGE_TABLE = 1_000  # From so many rows, the first try has one draw in each batch.
+WELL_KNOWN = 0.5  # The sd of a log rate. The rate's kurtosis is then 9; at twice that, it is 114.
+COUNTS = (Likelihood.POISSON, Likelihood.NEGATIVE_BINOMIAL)
+
+type Predict = Callable[[Draws, Rows], dict[Quantity, Vector]]
 
 
 @dataclass(frozen=True)
@@ -51,12 +59,7 @@ def judge_predictions(
     """Compare predictions on as few draws as give evidence."""
     sizes = (1, *BATCH_SIZES) if len(pair.problem) >= LARGE_TABLE else BATCH_SIZES
     for size in sizes if pair.problem.free else (1,):
-        first = _forecast(pair.reference, rows, size)
-        if pair.other.restrictions.averaged:
-            second = _as_given(pair.other, rows, first)
-        else:
-            second = _forecast(pair.other, rows, size)
-        gaps = prediction_gaps(pair, rows, rounding, first, second)
+        gaps = _gaps(pair, rows, rounding, size)
         judgement = judge(Level.PREDICTION, gaps, earlier, approximate=pair.approximate)
         sharp = size >= SHARP_ENOUGH or all(gap.bound < MATERIAL for gap in gaps)
         if judgement.sightings or (judgement.enough and sharp):
@@ -64,8 +67,24 @@ def judge_predictions(
     return judgement
 
 
+def _gaps(pair: Pair, rows: Rows, rounding: Rounding, size: int) -> list[Gap]:
+    reference, other = pair.sides
+    gaps = []
+    if pair.problem.likelihood in COUNTS and other.restrictions.on_link:
+        first, second = (_forecast(side, side.log_rate, rows, size) for side in pair.sides)
+        gaps = prediction_gaps(pair, rows, rounding, first, second, " of the log rate")
+        if not len(rows := rows.take(first.variance < WELL_KNOWN**2)):
+            return gaps
+    first = _forecast(reference, reference.predict, rows, size)
+    if other.restrictions.averaged:
+        second = _as_given(other, rows, first)
+    else:
+        second = _forecast(other, other.predict, rows, size)
+    return gaps + prediction_gaps(pair, rows, rounding, first, second)
+
+
 def prediction_gaps(
-    pair: Pair, rows: Rows, rounding: Rounding, a: Forecast, b: Forecast
+    pair: Pair, rows: Rows, rounding: Rounding, a: Forecast, b: Forecast, of: str = ""
 ) -> list[Gap]:
     """The differences in mean and sd at each row."""
     # Without noise the function is known at the data, and its sd there is all rounding.
@@ -87,7 +106,7 @@ def prediction_gaps(
         gaps.append(
             Gap(
                 "predictive_mean",
-                f"the predictive mean at {where}",
+                f"the predictive mean{of} at {where}",
                 mean_sizes[row],
                 mean_errors[row],
                 detail(b.mean[row], a.mean[row]),
@@ -99,7 +118,7 @@ def prediction_gaps(
             gaps.append(
                 Gap(
                     "predictive_sd",
-                    f"the predictive sd at {where}",
+                    f"the predictive sd{of} at {where}",
                     sd_sizes[row],
                     sd_errors[row],
                     detail(second[row] ** 0.5, first[row] ** 0.5),
@@ -117,22 +136,24 @@ def _as_given(side: Participant, rows: Rows, reference: Forecast) -> Forecast:
     """Finished predictions cannot be batched. At worst they took one function for each draw."""
     draws = side.draws or Draws.point(np.empty(0))
     ess = min((each.ess for each in summarise(draws, side.problem.names).values()), default=np.inf)
-    (mean,), (variance,) = _predicted(side, [draws], rows)
+    (mean,), (variance,) = _predicted(side, side.predict, [draws], rows)
     scale = abs(reference.variance)
     return Forecast(mean, np.sqrt(scale / ess), variance, scale * np.sqrt(2 / ess))
 
 
-def _forecast(side: Participant, rows: Rows, size: int) -> Forecast:
+def _forecast(side: Participant, predict: Predict, rows: Rows, size: int) -> Forecast:
     draws = side.draws
     if draws is None or not side.problem.free:
         batches = [draws or Draws.point(np.empty(0))]
     else:
         batches = [_take(draws, run) for run in draws.spaced(BATCHES * size).reshape(BATCHES, size)]
-    return Forecast.of(*_predicted(side, batches, rows))
+    return Forecast.of(*_predicted(side, predict, batches, rows))
 
 
-def _predicted(side: Participant, batches: list[Draws], rows: Rows) -> tuple[Matrix, Matrix]:
-    predicted = [side.predict(batch, rows) for batch in batches]
+def _predicted(
+    side: Participant, predict: Predict, batches: list[Draws], rows: Rows
+) -> tuple[Matrix, Matrix]:
+    predicted = [predict(batch, rows) for batch in batches]
     means = np.array([each[Quantity.MEAN] for each in predicted])
     variances = np.array([each.get(Quantity.VARIANCE, np.zeros(len(rows))) for each in predicted])
     if not np.isfinite([means, variances]).all():

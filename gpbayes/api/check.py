@@ -11,9 +11,10 @@ from gpbayes.api.options import Options, Running, Subject, as_study
 from gpbayes.api.prepare import Prepared, prepare
 from gpbayes.api.results import CheckResult
 from gpbayes.api.runs import closed_form, finish
+from gpbayes.api.whole_table import with_solver_checks
 from gpbayes.closed_form import ClosedFormEngine
-from gpbayes.records.comparison import Check, Comparison, Level, Status
-from gpbayes.records.engine import Approximation, Draws, Engine
+from gpbayes.records.comparison import Comparison, Level, Status
+from gpbayes.records.engine import Draws, Engine
 from gpbayes.spec.model import Likelihood
 from gpbayes.spec.study import Data, Study
 
@@ -94,31 +95,16 @@ def conclude(prepared: Prepared, running: Running, crossed: CrossCheck) -> Check
         if comparison.rows_checked == len(engine.problem) and own.map and own.draws:
             fits[engine.name] = replace(own, ml=without_priors(engine, own.map, running.seed))
         else:
-            fits[engine.name] = fit_closed_form(engine, running, "bayes")
-            if engine.solver != own.solver and engine.approximation:
-                comparison = _with_unchecked_solver(comparison, engine.approximation)
+            fits[engine.name] = whole = fit_closed_form(engine, running, "bayes")
+            if engine.solver == "basis" != own.solver and whole.draws:
+                running.progress("Checking the whole table's solver")
+                comparison = with_solver_checks(comparison, engine, whole.draws.thin(1).flat[0])
         if exact := _draws_in_place_of_laplace(crossed):
             predicted_by = crossed.other.name
             fits[predicted_by] = replace(fits[predicted_by], draws=exact)
             comparison = replace(comparison, reasons=(FROM_NUTS, *comparison.reasons))
         run = finish(prepared, running, engine, fits, "bayes", comparison, predicted_by)
     return CheckResult(run, engine, crossed.other)
-
-
-def _with_unchecked_solver(comparison: Comparison, whole: Approximation) -> Comparison:
-    """The subset had another solver, so the whole table's must answer for its own error."""
-    said = f"The fit of every row uses {whole.name} ({whole.detail})."
-    if whole.settled or comparison.verdict is not Status.PASS:
-        return replace(comparison, reasons=(*comparison.reasons, said))
-    said += " It had not settled."
-    unsettled = Check(Level.PREDICTION, "closed_form: settled", Status.INCONCLUSIVE, 1, 0, said)
-    return replace(
-        comparison,
-        verdict=Status.INCONCLUSIVE,
-        headline=f"The comparison on {comparison.rows_checked:,} rows held, but is inconclusive.",
-        reasons=(said, *comparison.reasons),
-        checks=(*comparison.checks, unsettled),
-    )
 
 
 def _draws_in_place_of_laplace(crossed: CrossCheck) -> Draws | None:

@@ -130,3 +130,18 @@ def test_nothing_but_zeros_gives_a_finite_low_answer(likelihood):
     engine = engine_for({"x": np.arange(20.0), "y": np.zeros(20)}, likelihood=likelihood)
     for best in (engine.optimise(0), engine.maximum_likelihood(0)):
         assert 0 <= predict(engine, [5.5], best.values, level=0.9).function.mean[0] < 0.1
+
+
+@pytest.mark.parametrize("level", [0, 3])
+def test_a_truncated_basis_keeps_the_likelihood_near_the_mode_and_far_from_it(level):
+    site, week = np.divmod(np.arange(8 * 40.0), 40)
+    rng = np.random.default_rng(0)
+    y = rng.poisson(rng.gamma(8, np.exp(level + np.sin(week / 5 + site / 3)) / 8))
+    table, model = {"s": site, "w": week, "y": y}, {"x": (), "likelihood": "negative_binomial"}
+    basis, dense = (
+        engine_for(table, "rbf('s') * rbf('w')", solver=name, **model)
+        for name in ("basis", "dense")
+    )
+    moves = np.geomspace(0.01, 0.7, 12)[:, None] * rng.normal(size=(12, len(basis.problem.free)))
+    values = basis.optimise(0).values * np.exp(moves)
+    assert_allclose(basis.log_likelihoods(values), dense.log_likelihoods(values), atol=0.1)

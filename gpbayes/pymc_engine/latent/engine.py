@@ -3,7 +3,6 @@
 from functools import cached_property
 from typing import Any
 
-import arviz
 import numpy as np
 import pymc as pm
 
@@ -13,10 +12,10 @@ from gpbayes.pymc_engine.latent.model import latent_model
 from gpbayes.pymc_engine.latent.predict import LatentPredictor
 from gpbayes.pymc_engine.latent.sampler import Sampler
 from gpbayes.pymc_engine.posterior import Posterior, checked_program
-from gpbayes.pymc_engine.priors import variable_name
 from gpbayes.records.comparison import Quantity, Restrictions
 from gpbayes.records.engine import Densities, Draws, Prediction, Query, Values
 from gpbayes.records.latent import LATENT
+from gpbayes.records.netcdf_names import variable_name
 from gpbayes.spec.errors import InputError
 from gpbayes.spec.model import choice
 from gpbayes.tables.arrays import Vector
@@ -45,7 +44,9 @@ class LatentEngine:
     """
 
     name, solver, approximation = "pymc", "latent", None
-    restrictions = Restrictions(lacks=frozenset({Quantity.LOG_LIKELIHOOD, Quantity.GRADIENT}))
+    restrictions = Restrictions(
+        lacks=frozenset({Quantity.LOG_LIKELIHOOD, Quantity.GRADIENT}), on_link=True
+    )
     obstacle = (
         "NUTS samples a latent value for each, at a cost that grows as their cube "
         f"(--pymc-solver latent takes up to {MOST_ROWS:,} all the same)"
@@ -109,6 +110,8 @@ class LatentEngine:
 
     def datatree(self, draws: Draws) -> Any:
         """Draws from `sample` as ArviZ's DataTree, named as in `model`."""
+        import arviz  # It takes seconds, and a check does without it.
+
         names, stats = map(variable_name, self.problem.names), dict(draws.stats)
         posterior = dict(zip(names, np.moveaxis(draws.values, -1, 0), strict=True))
         groups = {

@@ -38,7 +38,7 @@ class LatentPredictor:
             means, variances = np.stack(results, axis=1)
             variances = np.maximum(variances, 0)
             function = mixture(draws.weights, means, variances, query.level)
-            if query.component is None:
+            if not query.latent:
                 function, observed = self._unlinked(draws, chunk, means, variances, function[2:])
                 observations.append(observed)
             functions.append(function)
