@@ -15,6 +15,7 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from gpbayes.api.options import Running
 from gpbayes.api.prepare import prepare
 from gpbayes.api.runs import STORED_DRAWS
 from gpbayes.closed_form import ClosedFormEngine
@@ -44,7 +45,7 @@ def draws_per_second(model: Path, seed: int) -> float:
     """The smallest ESS, over the time to build the engine, find its modes and sample."""
     problem = prepare(read_study(model)).problem
     start = time.perf_counter()
-    draws = ClosedFormEngine(problem).sample(STORED_DRAWS, seed)
+    draws = ClosedFormEngine(problem, jobs=Running().cores).sample(STORED_DRAWS, seed)
     seconds = time.perf_counter() - start
     return min(summary.ess for summary in summarise(draws, problem.names).values()) / seconds
 

@@ -1,7 +1,6 @@
 """The closed form as an `Engine`."""
 
 import math
-import os
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,7 +16,7 @@ from gpbayes.closed_form.prediction import Predictor, condition
 from gpbayes.closed_form.priors import JointPrior
 from gpbayes.closed_form.solvers.choice import memory_limit
 from gpbayes.closed_form.solvers.protocol import Targets
-from gpbayes.closed_form.workers import WORTH_THREADS, Workers, on_one_blas_thread
+from gpbayes.closed_form.workers import Workers, on_one_blas_thread
 from gpbayes.records.engine import (
     Approximation,
     Densities,
@@ -51,23 +50,19 @@ class ClosedFormEngine:
     solver
         A solver's name, or "auto" for the quickest exact one that suits the problem.
     jobs
-        The most cores to use; by default all. It never changes a result.
+        The most cores to use. It never changes a result.
     """
 
     name = "closed_form"
 
-    def __init__(self, problem: Problem, solver: str = "auto", jobs: int | None = None) -> None:
+    def __init__(self, problem: Problem, solver: str = "auto", jobs: int = 1) -> None:
         self.problem = problem
         gaussian = problem.likelihood is Likelihood.GAUSSIAN
         self._marginal = Gaussian(problem, solver) if gaussian else Laplace(problem, solver)
         self._prior = JointPrior(problem.free)
-        jobs = min(
-            jobs or os.cpu_count() or 1, memory_limit() // max(1, self._marginal.solver.memory)
-        )
+        jobs = min(jobs, memory_limit() // max(1, self._marginal.solver.memory))
         self._workers = Workers(jobs)
-        self._search = Search(
-            self._marginal, self._prior, Workers(jobs if self.cost > WORTH_THREADS else 1)
-        )
+        self._search = Search(self._marginal, self._prior, self._workers)
 
     @property
     def solver(self) -> str:

@@ -49,10 +49,10 @@ class KernelMatrix:
         self.right = left if right is None else right
         self.shape = len(self.left), len(self.right)
 
-    def __call__(self, named: Named | Batch) -> Array:
+    def __call__(self, named: Named | Batch, out: Array | None = None) -> Array:
         """The matrix, or a stack of them for a batch. Below a symmetric diagonal lies garbage."""
         draws = np.shape(named[self.terms[0].amplitude])[:-1]
-        matrix = np.empty((*draws, *self.shape))
+        matrix = np.empty((*draws, *self.shape)) if out is None else out
         for rows, columns, parts in self._blocks():
             block = matrix[..., rows, columns]
             first, *others = (part.covariance(named) for part in parts)

@@ -14,9 +14,6 @@ from threadpoolctl import ThreadpoolController
 
 from gpbayes.tables.arrays import reuse_freed_memory
 
-# Seconds for one likelihood. Below it the time goes to Python itself, which threads cannot share.
-WORTH_THREADS = 1e-4
-
 
 @dataclass(frozen=True)
 class Workers:

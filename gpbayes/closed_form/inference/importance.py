@@ -1,8 +1,9 @@
 """Integrate over the hyperparameters by adaptive importance sampling.
 
-The proposal starts as a Student-t at each mode. Each round refits it to all the draws so far, and
-adds a component where their weights are largest. Once it is good it is frozen, and only draws from
-the frozen proposal are reported: they are independent, so their errors and k-hat can be trusted.
+The proposal starts as a Student-t at each mode. Each round bends a further component to the heights
+of all the draws so far, refits the mixture, and adds a Student-t where the weights are largest.
+Once it is good it is frozen, and only draws from the frozen proposal are reported: they are
+independent, so their errors and k-hat can be trusted.
 """
 
 import math
@@ -14,9 +15,11 @@ from typing import Self
 import numpy as np
 from scipy.special import logsumexp, ndtr, softmax
 
+from gpbayes.closed_form.inference.curved import Curved
 from gpbayes.closed_form.inference.optimiser import Climber, Peak
 from gpbayes.closed_form.inference.pareto import RELIABLE_K_HAT, smoothed
-from gpbayes.closed_form.inference.proposal import Proposal, Student
+from gpbayes.closed_form.inference.proposal import Proposal
+from gpbayes.closed_form.inference.student import Student
 from gpbayes.records.engine import Draws
 from gpbayes.tables.arrays import Matrix, Vector
 
@@ -32,9 +35,15 @@ EM_STEPS, NEW_COMPONENTS = 6, 2  # In each round.
 # Plain EM would ignore a thin tail, though its few large weights are what spoil the sample. So
 # draws count by this power of their ratio too, which minimises Rényi's divergence of order 1.5.
 TAIL_POWER = 0.5
+OUTLYING, MOST_LEVERAGE = 2.5, 6.0  # From so many sds out, draw up to so many times too often.
+RESTART = 1.3  # A frozen proposal is given up if going on would cost this many fresh starts.
 FAINT = 1e-3  # A draw with this share of the mean weight is left out of the fit, for speed.
 MOST_COMPONENTS = 10
 NEW_SHARE = 0.1
+# The curved component's coefficients grow as the square of the parameters, and its fit as their
+# square again. It is matched to the latest draws that lie within this log density, and 1.5 more for
+# each parameter, of the highest.
+MOST_CURVED, MOST_MATCHED, DEEPEST = 16, 3000, 10.0
 # Guards against a proposal too narrow: a widened copy with heavy tails, and the prior's shape.
 WIDE_SHARE, WIDE_DEGREES, PRIOR_SHARE = 0.15, 3.0, 0.03
 
@@ -165,10 +174,7 @@ class ImportanceSampler:
 
     def _guarded(self, fitted: Proposal) -> Proposal:
         widening = 1 + 3 / math.sqrt(self.size)
-        wide = [
-            replace(each, scatter=widening * each.scatter, degrees=WIDE_DEGREES)
-            for each in fitted.scaled(WIDE_SHARE)
-        ]
+        wide = [each.widened(widening, WIDE_DEGREES) for each in fitted.scaled(WIDE_SHARE)]
         return Proposal.of([*fitted.scaled(1 - WIDE_SHARE - PRIOR_SHARE), *wide, self.prior])
 
     def _draw(self, proposal: Proposal, count: int, rng: np.random.Generator) -> Sample:
@@ -185,7 +191,7 @@ class ImportanceSampler:
         """Draw on from a frozen proposal, unless more draws show that it was not good after all."""
         promised = sample.efficiency
         while sample.ess < ess and sample.attempts < budget:
-            if sample.efficiency < promised / 2 and not patient:
+            if (ess - sample.ess) * promised > ess * sample.efficiency * RESTART and not patient:
                 break
             wanted = sample.attempts * (1.03 * ess / max(sample.ess, 1) - 1)
             count = min(wanted, 2 * sample.attempts, budget - sample.attempts)
@@ -200,7 +206,12 @@ class ImportanceSampler:
         proposed = [math.log(s.attempts) + s.proposal.log_density(points) for s in history]
         heights = np.concatenate([each.heights for each in history])
         enough = 5 * self.size + 10  # Effective draws from which a scatter can be estimated.
-        weights = _tempered(heights - np.logaddexp.reduce(proposed), enough)
+        density = np.logaddexp.reduce(proposed)
+        heights += _leverage(points, _tempered(heights - density, enough))
+        pooled = heights - density
+        if self.size <= MOST_CURVED:
+            fitted = self._with_curve(fitted, points, heights, pooled)
+        weights = _tempered(pooled, enough)
         most = min(MOST_COMPONENTS, _kish(weights) / (3 * enough))
         telling = weights > FAINT / len(weights)
         points, heights, log_weights = points[telling], heights[telling], np.log(weights[telling])
@@ -216,9 +227,32 @@ class ImportanceSampler:
             )
         return fitted
 
+    def _with_curve(
+        self, fitted: Proposal, points: Matrix, heights: Vector, log_weights: Vector
+    ) -> Proposal:
+        """Bend a component to the heaviest mode's part of the posterior. EM settles its share."""
+        main = max(self.modes.components, key=lambda each: each.share).core
+        own = heights + main.log_density(points) - self.modes.log_density(points)
+        near = np.flatnonzero(own > own.max() - DEEPEST - 1.5 * self.size)[-MOST_MATCHED:]
+        curve = next((c for c in fitted.components if isinstance(c, Curved)), Curved.like(main))
+        curve = curve.matched(points[near], own[near], (log_weights + own - heights)[near] / 2)
+        others = [each for each in fitted.scaled(0.5) if not isinstance(each, Curved)]
+        return Proposal.of([replace(curve, share=max(0.5, curve.share)), *others])
+
 
 def _kish(weights: Vector) -> float:
     return float(1 / (weights @ weights))
+
+
+def _leverage(points: Matrix, weights: Vector) -> Vector:
+    """The log of how much more than their due the outlying points should be drawn.
+
+    A draw's part in the error of a mean is its weight times its distance.
+    """
+    squares = (points - weights @ points) ** 2
+    outlying = squares / np.maximum(weights @ squares, np.finfo(float).tiny) / OUTLYING**2
+    logs: Vector = np.log1p((outlying**2).sum(axis=1)) / 2
+    return logs.clip(max=math.log(MOST_LEVERAGE))
 
 
 def _tempered(log_weights: Vector, ess: int) -> Vector:

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 import nutpie
-from arviz_stats.base import array_stats
 from nutpie.compiled_pyfunc import from_pyfunc
 
 from gpbayes.closed_form.inference.surface import Surface
+from gpbayes.records.chains import bulk_ess
 from gpbayes.records.engine import Draws
 from gpbayes.tables.arrays import Matrix, Vector
 
@@ -48,7 +48,7 @@ def sample(surface: Surface, starts: Matrix, root: Matrix, ess: int, seed: int) 
             draws=draws // CHAINS + 1,
             tune=WARM_UP,
             chains=CHAINS,
-            cores=surface.workers.jobs,
+            cores=surface.gradient_workers.jobs,
             seed=seed,
             target_accept=ACCEPTANCE,
             maxdepth=DEEPEST,
@@ -64,7 +64,7 @@ def sample(surface: Surface, starts: Matrix, root: Matrix, ess: int, seed: int) 
             points
         )
         stats["log_prior"] = surface.prior.log_density(values)[0]
-        reached = array_stats.ess(values, chain_axis=0, draw_axis=1).min()
+        reached = bulk_ess(values).min()
         return Draws(values, "nuts", stats=stats), float(reached)
 
     draws, reached = run(PILOT)

@@ -151,7 +151,7 @@ class Climber:
         """Minus the Hessian, by differences of the gradient."""
         steps = DIFFERENCE * self._steps(peak.point)
         steps = np.where(peak.point + steps > self.upper, -steps, steps)
-        nearby = self.surface.workers.map(self._at, peak.point + np.diag(steps))
+        nearby = self.surface.gradient_workers.map(self._at, peak.point + np.diag(steps))
         rows = np.array([peak.slope - each.slope for each in nearby]) / steps[:, None]
         symmetric: Matrix = (rows + rows.T) / 2
         return symmetric
@@ -160,7 +160,8 @@ class Climber:
         """Climb from the best of each handful of candidates; the best overall would be alike."""
         alone = copy(self)  # A thread must not start more of them.
         alone.surface = replace(self.surface, workers=Workers(1))
-        return self.distinct([*found, *self.surface.workers.map(alone.from_best_of, handfuls)])
+        climbed = self.surface.gradient_workers.map(alone.from_best_of, handfuls)
+        return self.distinct([*found, *climbed])
 
     def distinct(self, peaks: Sequence[Peak]) -> list[Peak]:
         """Each peak once, highest first, with twin terms in order."""

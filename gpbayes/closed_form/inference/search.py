@@ -110,7 +110,7 @@ class Search:
         if len(sample.points):
             starts = sample.points[sampler.draws(sample).spaced(NUTS_STARTS)]
         note = f"{shortfall}, so the closed form was sampled by NUTS on its own gradient."
-        root = max(sample.proposal.components, key=lambda component: component.share).root
+        root = max(sample.proposal.components, key=lambda component: component.share).core.root
         return replace(nuts.sample(mass, starts, root, ess, seed), note=note)
 
     def _modes_for(self, seed: int) -> list[Peak]:

@@ -12,7 +12,9 @@ from gpbayes.closed_form.priors import JointPrior
 from gpbayes.closed_form.workers import Workers
 from gpbayes.tables.arrays import Array, Mask, Matrix, Vector
 
-PIECE_SECONDS = 0.02  # Of likelihoods handed to a thread at a time.
+# Seconds for one likelihood. Below it a gradient's time goes to Python, which threads cannot share.
+WORTH_THREADS = 1e-4
+PIECE_SECONDS = 0.007  # Of likelihoods handed to a thread at a time.
 PIECE_ENTRIES = 2**18  # Draws times rows in one piece.
 LARGEST_LOG = 150.0  # Squares and products of parameters beyond exp(±150) leave double precision.
 EDGE = 1e-12  # How near a logit comes to the end of its interval.
@@ -37,6 +39,11 @@ class Surface:
     prior: JointPrior
     height: Height
     workers: Workers
+
+    @property
+    def gradient_workers(self) -> Workers:
+        """As many of the workers as can take gradients side by side."""
+        return self.workers if self.marginal.cost > WORTH_THREADS else Workers(1)
 
     def values(self, points: Array) -> Array:
         """The natural parameters."""

@@ -14,7 +14,9 @@ from gpbayes.tables.arrays import Array, Mask, Matrix, Vector
 CALL_COST, ENTRY_COST, FLOP_COST = 1e-5, 5e-9, 2.5e-11
 # From this size a climb takes seconds, and one on a quarter of the rows costs a fiftieth as much.
 PILOTED_ROWS, PILOT_SHARE = 1500, 0.25
-STACK_ENTRIES = 2**17  # Small matrices are built 1 MB at a time, which spreads NumPy's overhead.
+# Small matrices are built and factored 1 MB at a time, which spreads NumPy's overhead and lets
+# threads work side by side. Larger ones are quicker in place.
+STACK_ENTRIES, LARGEST_STACKED = 2**17, 200
 
 
 class Dense(Solver):
@@ -51,21 +53,24 @@ class Dense(Solver):
         return Cholesky(self.kernel, named, matrix)
 
     def log_likelihoods(self, batch: Batch, variance: Matrix, residual: Matrix) -> Vector:
-        whitened, pivots = np.array(residual, order="C"), np.empty(residual.shape)
-        step = max(1, STACK_ENTRIES // self.size**2)
+        """Small matrices are factored in stacks, each with its residual as one more column.
+
+        That column of the factor is then the whitened residual.
+        """
+        if self.size > LARGEST_STACKED:
+            return super().log_likelihoods(batch, variance, residual)
+        size, step = self.size, STACK_ENTRIES // self.size**2
+        whitened, pivots = np.empty((2, *residual.shape))
         for start in range(0, len(residual), step):
             draws = slice(start, start + step)
-            stack = self.kernel({name: column[draws] for name, column in batch.items()})
-            _diagonal(stack)[:] += variance[draws]
-            for matrix, row in zip(stack, whitened[draws], strict=True):
-                try:
-                    lapack.cholesky(matrix)
-                    lapack.divide(row, matrix)
-                except np.linalg.LinAlgError:
-                    row[:], _diagonal(matrix)[:] = np.inf, 1
-            pivots[draws] = _diagonal(stack)
+            stack = np.empty((len(residual[draws]), size + 1, size + 1))
+            self.kernel({name: each[draws] for name, each in batch.items()}, stack[:, :-1, :-1])
+            _diagonal(stack)[:, :-1] += variance[draws]
+            stack[:, :-1, -1], stack[:, -1, -1] = residual[draws], np.finfo(float).max
+            lower = _lower_roots(stack.mT)
+            whitened[draws], pivots[draws] = lower[:, -1, :-1], _diagonal(lower)[:, :-1]
         heights: Vector = -0.5 * (whitened**2 + 2 * np.log(pivots) + LOG_2PI).sum(axis=1)
-        return heights
+        return np.where(np.isnan(heights), -np.inf, heights)
 
 
 class Cholesky(Factor):
@@ -119,3 +124,13 @@ def _diagonal(matrices: Array) -> Array:
     """A view of the diagonals that can be written to."""
     view: Array = np.einsum("...ii->...i", matrices)
     return view
+
+
+def _lower_roots(stack: Array) -> Array:
+    """The Cholesky factor of each matrix; NaN for one that has none."""
+    try:
+        return np.linalg.cholesky(stack).astype(float, copy=False)
+    except np.linalg.LinAlgError:
+        if len(stack) == 1:
+            return np.full(stack.shape, np.nan)
+        return np.concatenate([_lower_roots(half) for half in np.array_split(stack, 2)])
