@@ -1,4 +1,4 @@
-"""Run PyTensor graphs as a list of NumPy calls, so that nothing is compiled.
+"""Run PyTensor graphs as plain NumPy calls, so that nothing is compiled.
 
 A GP's time goes to LAPACK and to a few whole-array operations, which a compiler cannot speed up.
 Numba needs tens of seconds for each new model and gains a fraction of a millisecond a gradient;
@@ -7,7 +7,8 @@ PyTensor's own Python mode starts at once, but spends most of a small model's ti
 
 import operator
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, reduce, singledispatch
 from typing import Any
@@ -35,6 +36,7 @@ from gpbayes.pymc_engine import lapack
 from gpbayes.tables.arrays import reuse_freed_memory
 
 type Call = Callable[..., Any]
+type Program = Callable[..., list[Any]]  # From a graph's inputs to its outputs, as NumPy values.
 
 # On NumPy scalars an operator is ten times faster than the ufunc of the same meaning.
 OPERATORS: dict[type, Call] = {
@@ -76,6 +78,8 @@ def _elementwise(op: Any, node: Apply) -> Call:
         return lambda like, value: np.broadcast_arrays(like, value)[1]
     if isinstance(scalar, ps.Switch) and node.outputs[0].ndim == 0:
         cast = np.dtype(dtype).type
+        if all(x.dtype == dtype for x in node.inputs[1:]):
+            return lambda condition, yes, no: yes if condition else no
         return lambda condition, yes, no: cast(yes if condition else no)
     if isinstance(scalar, ps.Cast):
         return lambda x: x.astype(dtype)
@@ -84,6 +88,8 @@ def _elementwise(op: Any, node: Apply) -> Call:
     if isinstance(scalar, ps.Identity):
         return lambda x: x
     if isinstance(scalar, ps.Pow) and dtype == "float64" == node.inputs[0].dtype:
+        if node.outputs[0].ndim == 0:
+            return operator.pow
         # NumPy has fast paths for squares, roots and reciprocals, if the exponent is a number.
         return lambda x, power: x ** (power.item() if power.size == 1 else power)
     if type(scalar) in OPERATORS:
@@ -124,7 +130,7 @@ def _unbatched(op: Any, node: Apply) -> Call:
 
 @numpy_call.register(OpFromGraph)
 def _inner_graph(op: Any, node: Apply) -> Call:
-    inner = Program(op.fgraph.unfreeze())
+    inner = as_function(op.fgraph.unfreeze())
     return inner if node.nout > 1 else lambda *inputs: inner(*inputs)[0]
 
 
@@ -142,38 +148,31 @@ def _solve_triangular(op: Any, node: Apply) -> Call:
     return lapack.solve_lower if op.lower and not op.unit_diagonal else _performed(op, node)
 
 
-class Program:
-    """A graph as a list of calls on numbered slots. Threads may share it.
+def as_function(graph: FunctionGraph) -> Program:
+    """Write a graph out as one Python function, a call to a line. Threads may share it.
 
-    Whatever depends on constants alone is computed once, here.
+    Whatever depends on constants alone is computed once, here. The source holds only numbered
+    names, so nothing of the user's model is ever run as code.
     """
+    known, pending = _fold_constants(graph)
+    name: dict[Variable, str] = defaultdict(lambda: f"v{len(name)}")
+    last_use = {x: node for node, _ in pending for x in node.inputs}
+    scope = {name[x]: known[x] for x in (*last_use, *graph.outputs) if x in known}
 
-    def __init__(self, graph: FunctionGraph) -> None:
-        known, pending = _fold_constants(graph)
-        last_use = {x: node for node, _ in pending for x in node.inputs}
-        made = [x for node, _ in pending for x in node.outputs]
-        variables = list(dict.fromkeys([*graph.inputs, *made, *last_use, *graph.outputs]))
-        slot = {x: number for number, x in enumerate(variables)}
-        self._start = [known.get(x) for x in variables[len(graph.inputs) :]]
-        self._outputs = [slot[x] for x in graph.outputs]
-        self._steps = []
-        for node, call in pending:
-            first = slot[node.outputs[0]]
-            target = first if node.nout == 1 else slice(first, first + node.nout)
-            arrays = [x for x in node.inputs if getattr(x, "ndim", 0) and x not in graph.outputs]
-            spent = [slot[x] for x in arrays if last_use[x] is node]
-            self._steps.append((call, [slot[x] for x in node.inputs], target, spent))
+    def listed(variables: Iterable[Variable]) -> str:
+        return ", ".join(name[x] for x in variables)
 
-    def __call__(self, *inputs: Any) -> list[Any]:
-        slots = [*inputs, *self._start]
-        read = slots.__getitem__
-        # A density is asked for far out in the tails, where overflow is an answer, not an error.
-        with np.errstate(all="ignore"):
-            for call, sources, target, spent in self._steps:
-                slots[target] = call(*map(read, sources))
-                for number in spent:
-                    slots[number] = None
-        return [slots[number] for number in self._outputs]
+    lines = [f"def run({listed(graph.inputs)}):"]
+    for number, (node, call) in enumerate(pending):
+        scope[f"call{number}"] = call
+        lines.append(f"{listed(node.outputs)} = call{number}({listed(node.inputs)})")
+        arrays = {x for x in node.inputs if getattr(x, "ndim", 0) and x not in known}
+        if spent := [x for x in arrays if last_use[x] is node and x not in graph.outputs]:
+            lines.append(f"del {listed(spent)}")
+    exec("\n    ".join([*lines, f"return [{listed(graph.outputs)}]"]), scope)
+    # A density is asked for far out in the tails, where overflow is an answer, not an error.
+    run: Program = np.errstate(all="ignore")(scope["run"])
+    return run
 
 
 def _fold_constants(graph: FunctionGraph) -> tuple[dict[Variable, Any], list[tuple[Apply, Call]]]:
@@ -197,14 +196,14 @@ def program(
     """Make a function of NumPy values; `rewrites` names those of PyTensor's to apply first."""
     graph = FunctionGraph(list(inputs), list(outputs))
     MergeOptimizer().rewrite(graph)
-    return Program(rewrite_graph(graph, include=rewrites) if rewrites else graph)
+    return as_function(rewrite_graph(graph, include=rewrites) if rewrites else graph)
 
 
 class NumpyLinker(JITLinker):  # type: ignore[misc]
     """Lets PyMC's own functions, such as `find_MAP`, run their graphs as a `Program`."""
 
     def fgraph_convert(self, fgraph: FunctionGraph, **_: Any) -> Call:
-        return Program(fgraph)
+        return as_function(fgraph)
 
     def jit_compile(self, fn: Call) -> Call:
         return lambda *inputs: [np.array(x) if np.isscalar(x) else x for x in fn(*inputs)]

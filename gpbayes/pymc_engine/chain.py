@@ -6,10 +6,9 @@ from threading import Event
 from typing import Any
 
 import numpy as np
-import nutpie
-from nutpie.compiled_pyfunc import from_pyfunc
 
 from gpbayes.pymc_engine.atlas import Atlas
+from gpbayes.pymc_engine.imports import nutpie
 from gpbayes.tables.arrays import Matrix, Vector
 
 DEEPEST_TREE = 8  # A whitened posterior that needs more than 256 steps a draw is beyond repair.
@@ -101,14 +100,14 @@ class Chain:
         return {}
 
     def _launch(self) -> Any:
-        model = from_pyfunc(
+        model = nutpie().compiled_pyfunc.from_pyfunc(
             len(self._start),
             lambda: self._density,
             lambda *_: self._record,
             *([], [], []),
             make_initial_point_fn=lambda _: self._start.copy(),
         )
-        return nutpie.sample(
+        return nutpie().sample(
             model,
             draws=2 * self._most,  # It must not reach the end, where it could not be paused.
             tune=self._tuning.steps,

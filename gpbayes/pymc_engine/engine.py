@@ -3,7 +3,6 @@
 from functools import cached_property
 from typing import Any
 
-import arviz
 import numpy as np
 import pymc as pm
 
@@ -110,7 +109,7 @@ class PlainEngine:
 
     @cached_property
     def _posterior(self) -> Posterior:
-        return Posterior(self.formulation)
+        return Posterior(self.formulation, busy=type(self.formulation) is not Plain)
 
     @cached_property
     def _predictor(self) -> Predictor:
@@ -205,6 +204,8 @@ class PymcEngine(PlainEngine):
 
     def datatree(self, draws: Draws) -> Any:
         """Draws from `sample` as ArviZ's DataTree, named as in `model`."""
+        import arviz  # It is slow to load.
+
         names = map(variable_name, self.problem.names)
         groups = {
             "posterior": dict(zip(names, np.moveaxis(draws.values, -1, 0), strict=True)),

@@ -1,7 +1,9 @@
 """LAPACK without the interpreter's lock, so that chains in threads really run side by side.
 
 SciPy's wrappers of these routines hold the lock; its Cython entry points, called through ctypes,
-do not. Every matrix is a float64 array in Fortran order, or a block of one, changed in place.
+do not, but they cost 10 µs a call more, so small matrices keep the wrappers.
+
+Every matrix is a float64 array in Fortran order, or a block of one, changed in place.
 """
 
 import ctypes
@@ -11,12 +13,14 @@ from typing import Any
 
 import numpy as np
 from numba.extending import get_cython_function_address
+from scipy.linalg.lapack import dlauum, dpotrf, dtrtri
 
 from gpbayes.tables.arrays import Array, Mask, Matrix
 
 # OpenBLAS inverts a triangle at half the speed at which it multiplies by one, so larger triangles
 # are split in two. Measured on 100 to 2,000 rows.
 LARGEST_DIRECT_INVERSE = 100
+LARGEST_WRAPPED = 100
 
 
 @cache
@@ -43,6 +47,11 @@ def _call(library: str, name: str, *arguments: Any) -> None:
     _routine(library, name, len(passed))(*passed)
 
 
+def _wrapped(matrix: Matrix) -> bool:
+    """A wrapper would copy a block of a larger matrix, and leave the block as it was."""
+    return 0 < len(matrix) <= LARGEST_WRAPPED and matrix.flags.f_contiguous
+
+
 @lru_cache(maxsize=4)
 def _on_or_below_diagonal(size: int) -> Mask:
     return np.asfortranarray(np.tri(size, dtype=bool))
@@ -57,6 +66,8 @@ def lower_triangle(matrix: Matrix) -> Matrix:
 
 def cholesky(matrix: Matrix) -> bool:
     """Overwrite the lower triangle with its Cholesky factor; say whether there is one."""
+    if _wrapped(matrix):
+        return bool(dpotrf(matrix, lower=True, clean=False, overwrite_a=True)[1] == 0)
     failure = ctypes.c_int()
     _call("lapack", "dpotrf", b"L", len(matrix), matrix, failure)
     return failure.value == 0
@@ -73,6 +84,9 @@ def solve_lower(lower: Matrix, right: Array) -> Array:
 
 def invert_triangle(lower: Matrix) -> None:
     """Overwrite a lower triangle with its inverse."""
+    if _wrapped(lower):
+        dtrtri(lower, lower=True, overwrite_c=True)
+        return
     if len(lower) <= LARGEST_DIRECT_INVERSE:
         _call("lapack", "dtrtri", b"L", b"N", len(lower), lower, ctypes.c_int())
         return
@@ -86,4 +100,7 @@ def invert_triangle(lower: Matrix) -> None:
 
 def multiply_by_transpose(lower: Matrix) -> None:
     """Overwrite a lower triangle T with the lower triangle of T'T."""
-    _call("lapack", "dlauum", b"L", len(lower), lower, ctypes.c_int())
+    if _wrapped(lower):
+        dlauum(lower, lower=True, overwrite_c=True)
+    else:
+        _call("lapack", "dlauum", b"L", len(lower), lower, ctypes.c_int())

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from arviz_stats.base import array_stats
 
 from gpbayes.pymc_engine.atlas import Atlas
 from gpbayes.pymc_engine.chain import Chain, Tuning
+from gpbayes.pymc_engine.imports import nutpie
 from gpbayes.pymc_engine.modes import side_by_side
 from gpbayes.pymc_engine.refit import refitted
+from gpbayes.records.chains import bulk_ess, r_hat, tail_ess
 from gpbayes.tables.arrays import Array, Matrix
 
 CHAINS = 4
@@ -50,6 +51,7 @@ def sample(
     a longer warm-up and a higher acceptance target. When the attempts or the budget of gradients
     run out, the last chains are returned as they are.
     """
+    nutpie()  # Here, so that no two threads import it at once.
     rng = np.random.default_rng(seed)
     budget = MOST_DRAWS_PER_EFFECTIVE * max(ess, LEAST_TAIL_ESS) // CHAINS
     gradients = MOST_GRADIENTS_PER_EFFECTIVE * max(ess, LEAST_TAIL_ESS)
@@ -98,11 +100,8 @@ def _dispersed(atlas: Atlas, rng: np.random.Generator) -> Matrix:
 
 def _shortfall(draws: Array, ess: int) -> tuple[float, float]:
     """How many times longer the chains should be, and their least effective draws a draw."""
-    axes = {"chain_axis": 0, "draw_axis": 1}
-    bulk = array_stats.ess(draws, **axes).min()
-    tail = array_stats.ess(draws, **axes, method="tail", prob=(0.05, 0.95)).min()
-    r_hat = array_stats.rhat(draws, **axes).max()
+    bulk, tail, mixing = bulk_ess(draws).min(), tail_ess(draws).min(), r_hat(draws).max()
     # R-hat's excess over 1 falls in proportion to the length of chains that mix.
-    needs = [ess / bulk, min(ess, LEAST_TAIL_ESS) / tail, (r_hat - 1) / (MOST_R_HAT - 1)]
+    needs = [ess / bulk, min(ess, LEAST_TAIL_ESS) / tail, (mixing - 1) / (MOST_R_HAT - 1)]
     efficiency = np.minimum(bulk, tail) / (draws.shape[0] * draws.shape[1])
     return float(np.nan_to_num(np.max(needs), nan=np.inf)), float(np.nan_to_num(efficiency))

@@ -43,7 +43,7 @@ class Factorise(Op):  # type: ignore[misc]
         if not lapack.cholesky(lower):
             on_diagonal[:] = np.nan
         whitened = dtrsm(1.0, lower, vectors, lower=True)
-        log_det = np.array(2 * np.log(on_diagonal).sum())
+        log_det = np.array(2 * np.add.reduce(np.log(on_diagonal)))
         _store(outputs, log_det, whitened.T @ whitened, lower, whitened)
 
     def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Tensor]:

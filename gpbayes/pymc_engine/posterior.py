@@ -6,7 +6,10 @@ from typing import Any, Protocol
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.logprob.utils import local_check_parameter_to_ninf_switch
 from pymc.pytensorf import rewrite_pregrad
+from pytensor.graph.fg import FunctionGraph
+from pytensor.graph.rewriting.basic import dfs_rewriter
 
 from gpbayes.pymc_engine.backend import Program, program
 from gpbayes.pymc_engine.ops import Tensor
@@ -39,8 +42,8 @@ class Posterior:
     Use it inside `backend.contained`.
     """
 
-    def __init__(self, formulation: Formulation) -> None:
-        self.problem, self.size = formulation.problem, formulation.size
+    def __init__(self, formulation: Formulation, busy: bool = True) -> None:
+        self.problem, self.size, self._busy = formulation.problem, formulation.size, busy
         with pm.Model() as self.model:
             self.gp = formulation.observe(declare(self.problem))
         self._priors = list(self.model.free_RVs)
@@ -100,7 +103,7 @@ class Posterior:
         with_data = pt.add(*parts[:data]) if data > 1 else parts[0]
         height, log_likelihood = rewrite_pregrad([sum(parts[data:], with_data), with_data])
         slopes = pt.grad(height, model.value_vars) if self._priors else []
-        return checked_program(model.value_vars, [height, log_likelihood, *slopes])
+        return checked_program(model.value_vars, [height, log_likelihood, *slopes], self._busy)
 
     @cached_property
     def _log_slopes(self) -> list[Tensor]:
@@ -118,7 +121,8 @@ class Posterior:
     @cached_property
     def _log_priors(self) -> Program:
         log_prior = self.model.logp(vars=self._priors, jacobian=False)
-        return checked_program(self.model.value_vars, [log_prior, pt.sum(self._log_slopes)])
+        outputs = [log_prior, pt.sum(self._log_slopes)]
+        return checked_program(self.model.value_vars, outputs, busy=False)
 
     @cached_property
     def _forward(self) -> Program:
@@ -141,9 +145,14 @@ class Posterior:
         return list(zip(self._priors, transforms, inputs, strict=True))
 
 
-def checked_program(inputs: list[Tensor], outputs: list[Tensor]) -> Program:
-    """As in PyMC's own samplers, a covariance with no factor gives -inf and no exception."""
-    return program(inputs, outputs, ["canonicalize", "local_check_parameter_to_ninf_switch"])
+def checked_program(inputs: list[Tensor], outputs: list[Tensor], busy: bool = True) -> Program:
+    """As in PyMC's own samplers, a covariance with no factor gives -inf and no exception.
+
+    Only a program that will be `busy` repays the time that it takes to simplify its graph.
+    """
+    graph = FunctionGraph(inputs, outputs)
+    dfs_rewriter(local_check_parameter_to_ninf_switch).rewrite(graph)
+    return program(graph.inputs, graph.outputs, ["canonicalize"] if busy else [])
 
 
 def _by_column(function: Program, array: Array) -> Array:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.signal import find_peaks, lombscargle
 
 from gpbayes.pymc_engine.posterior import Posterior
 from gpbayes.spec.kernels import Kind
@@ -87,6 +86,8 @@ def _column(problem: Problem, name: str) -> Vector:
 
 def _periods(x: Vector, y: Vector, shortest: float, longest: float) -> Vector:
     """The highest peaks of the Lomb-Scargle periodogram, and multiples of the first."""
+    from scipy.signal import find_peaks, lombscargle  # It is slow to load.
+
     inputs = np.unique(x)
     if len(inputs) < 4:
         return np.empty(0)
