@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -89,6 +90,7 @@ class Backtest:
                 count, free_from = count + 1, origin + length
         return count
 
+    @cached_property
     def by_band(self) -> list[dict[str, Any]]:
         """The scores of each method in each band of horizons."""
         return [
@@ -102,13 +104,14 @@ class Backtest:
             for method, rows in within.groupby("method", sort=False)
         ]
 
+    @cached_property
     def overall(self) -> dict[str, dict[str, float | None]]:
         """The scores of each method over every horizon."""
         return {name: summary(rows) for name, rows in self.forecasts.groupby("method", sort=False)}
 
     def outcome(self, level: float) -> str:
         """How the model fared over all horizons, in a sentence."""
-        overall = self.overall()
+        overall = self.overall
         crps = {name: np.inf if s["crps"] is None else s["crps"] for name, s in overall.items()}
         own, rival = crps.pop(MODEL), min(crps, key=crps.__getitem__)
         return (
@@ -121,7 +124,7 @@ class Backtest:
 
     def chart(self, score: str, label: str, *rules: Rule) -> Chart:
         """One score against the horizon, with a line for each method."""
-        methods = pd.DataFrame(self.by_band()).groupby("method", sort=False)
+        methods = pd.DataFrame(self.by_band).groupby("method", sort=False)
         lines = [
             Line(rows.horizon.to_numpy(), rows[score].to_numpy(float), name, tone, name != MODEL)
             for (name, rows), tone in zip(methods, TONES, strict=True)
@@ -201,7 +204,7 @@ def _simple(
 
 def backtest_section(subject: Subject, backtest: Backtest) -> tuple[Section, dict[str, Any]]:
     """The scores by horizon, and their charts."""
-    axis, bands = backtest.axis, backtest.by_band()
+    axis, bands = backtest.axis, backtest.by_band
     rows = tuple(
         (
             axis.distance(row["horizon"]),
@@ -237,7 +240,7 @@ def backtest_section(subject: Subject, backtest: Backtest) -> tuple[Section, dic
         "horizon": backtest.horizon,
         "origins": len(backtest.origins),
         "windows": backtest.windows(backtest.horizon),
-        "overall": backtest.overall(),
+        "overall": backtest.overall,
         "by_horizon": bands,
     }
     return Section("Backtests", (backtest.outcome(subject.level), method, figure, grid)), scores

@@ -14,6 +14,7 @@ from gpbayes.assess.subject import Subject, engine_for
 from gpbayes.assess.subsets import latest, scattered
 from gpbayes.records.engine import Draws, Query
 from gpbayes.records.exhibits import TONES, Chart, Figure, Grid, Line, Points, Section
+from gpbayes.records.words import percent
 from gpbayes.tables.arrays import Indices, Matrix, Vector
 
 MOST_ROWS = 600  # The Gaussian process is cross-validated through a dense inverse.
@@ -104,6 +105,4 @@ def _tuned(
             held_out[:, fold] = smoother(np.delete(x, fold), np.delete(y, fold), x[fold], widths)
         best = np.nan_to_num(((y - held_out) ** 2).sum(axis=1), nan=np.inf).argmin()
         curve = smoother(x, y, grid, widths[[best]])[0]
-    return Smooth(
-        curve, held_out[best], f"a window of about {min(widths[best], 1):.1%} of the rows"
-    )
+    return Smooth(curve, held_out[best], f"a window of {percent(min(widths[best], 1))} of the rows")

@@ -82,4 +82,4 @@ def _backtest(subject: Subject, run: Run, horizon: float) -> tuple[int, Overall]
     if done and math.isclose(done["horizon"], horizon):
         return done["origins"], done["overall"][MODEL]
     backtest = Backtest.run(subject, horizon, period=None)
-    return len(backtest.origins), backtest.overall()[MODEL] if backtest.ran else {}
+    return len(backtest.origins), backtest.overall[MODEL] if backtest.ran else {}

@@ -13,7 +13,7 @@ def number(value: float | None, digits: int = 4) -> str:
     if isinstance(value, Integral) or 10 ** (digits - 1) <= abs(value) < 1e9:
         text = f"{value:,.0f}"
     else:
-        text = f"{value + 0.0:.{digits}g}".replace("e-0", "e-").replace("e+0", "e+")
+        text = f"{value + 0.0:,.{digits}g}".replace("e-0", "e-").replace("e+0", "e+")
     return text.replace("-", "−").replace("inf", "∞")
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from gpbayes.records.exhibits import Figure, Section
 from gpbayes.records.run import Run
 from gpbayes.records.views import Views
-from gpbayes.records.words import number
+from gpbayes.records.words import counted, number
 from gpbayes.report import names
 from gpbayes.report.curves import curve_chart
 
@@ -20,7 +20,7 @@ def components_section(run: Run, views: Views) -> Section | None:
         chart = curve_chart(
             plain, part.transect, run.level, subject="part", y_label=names.latent_name(problem)
         )
-        shown = f", last {part.cycles} cycles" if part.cycles else ""
+        shown = f", last {counted(part.cycles, 'cycle')}" if part.cycles else ""
         charts.append(replace(chart, title=part.name + shown))
         if part.size is not None:
             sizes.append(

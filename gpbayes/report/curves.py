@@ -19,6 +19,7 @@ from gpbayes.records.exhibits import (
 from gpbayes.records.views import Curve, Transect
 from gpbayes.records.words import percent
 from gpbayes.report import names
+from gpbayes.report.thinning import INTRICATE
 from gpbayes.spec.model import Likelihood
 from gpbayes.tables.arrays import Vector
 from gpbayes.tables.problem import Problem
@@ -55,7 +56,9 @@ def curve_chart(
             layers.append(Line(x, centre, name))
         else:
             layers.append(Line(x, centre, name, tone, dashed=True))
-            layers += [Line(x, edge, tone=tone, dashed=True, thin=True) for edge in (lower, upper)]
+            # The edges of an intricate curve's band would bury the first engine's line.
+            edges = (lower, upper) if len(x) <= INTRICATE else ()
+            layers += [Line(x, edge, tone=tone, dashed=True, thin=True) for edge in edges]
     if view.data:
         at = names.decoded(problem, view.along, view.data.x)
         if view.along not in problem.encoding.continuous:

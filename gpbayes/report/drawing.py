@@ -1,8 +1,9 @@
 """Draw figures with matplotlib, without pyplot and its global state."""
 
 import io
-import re
 import textwrap
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import matplotlib.figure
@@ -15,15 +16,15 @@ from matplotlib.backends.backend_svg import FigureCanvasSVG
 
 from gpbayes.records.exhibits import Chart, Figure, Places, Surface
 from gpbayes.report import layers
+from gpbayes.report.compact import compact
 from gpbayes.report.theme import themed
 
 PAGE_WIDTH = 9.0  # Inches, at the browser's 96 pixels to each.
 PHONE_WIDTH = 3.7
 CHARACTERS_PER_INCH = 14
+COLUMNS_PER_INCH = 78  # Pixels, less the margins.
 LINE_HEIGHT = 0.16
 RASTER_DPI = 160
-_SHAPE = re.compile(rb"<(?:path|use) [^>]*>")
-_EXCESS_DIGITS = re.compile(rb"(?<=\.\d\d)\d+")
 
 
 class Drawing(matplotlib.figure.Figure):
@@ -60,34 +61,57 @@ def draw(figure: Figure) -> matplotlib.figure.Figure:
     return drawing
 
 
-def svg(chart: Chart, width: float) -> bytes:
+@contextmanager
+def easel() -> Iterator[Callable[[Chart, float], bytes]]:
+    """Give a function that draws a chart as SVG, so many inches wide.
+
+    Making axes and their ticks is half the work of a chart, so plain ones are used again.
+    """
+    spare: dict[tuple[bool, bool], Axes] = {}
+
+    def svg(chart: Chart, width: float) -> bytes:
+        kind, plain = (chart.log_x, chart.bare_y), not (chart.equal or layers.coloured(chart))
+        axes = spare.get(kind) if plain else None
+        axes = axes or matplotlib.figure.Figure(dpi=RASTER_DPI, frameon=False).add_axes(
+            (0, 0, 1, 1)
+        )
+        picture = _svg(axes, chart, width)
+        if plain:
+            for artist in (*axes.lines, *axes.collections):
+                artist.remove()
+            axes.relim()
+            spare[kind] = axes
+        return picture
+
+    with themed():
+        yield svg
+
+
+def _svg(axes: Axes, chart: Chart, width: float) -> bytes:
     """One chart, without its title and legend, which a page sets as text.
 
     The margins are fixed: that aligns charts, and takes a third of the time of fitting them.
     """
-    height = _height(chart, width)
+    height, drawing = _height(chart, width), axes.get_figure(root=True)
+    assert drawing
     longest_name = min(max(map(len, chart.y_names), default=0), _name_length(width))
     label = LINE_HEIGHT * len(_y_label(chart, height).splitlines())
     left = max(0.55, 0.15 + longest_name / CHARACTERS_PER_INCH) + label
     left = 0.2 if chart.bare_y else left
-    right = 0.85 if any(isinstance(layer, Surface | Places) for layer in chart.layers) else 0.2
+    right = 0.85 if layers.coloured(chart) else 0.2
     bottom, top = 0.48 if chart.x_label else 0.3, 0.18
     inner = width - left - right, height - bottom - top
-    with themed():
-        drawing = matplotlib.figure.Figure(figsize=(width, height), dpi=RASTER_DPI, frameon=False)
-        axes = drawing.add_axes(
-            (left / width, bottom / height, inner[0] / width, inner[1] / height)
-        )
-        _chart(axes, chart, width)
-        axes.xaxis.set_label_coords(0.5, -0.3 / inner[1])
-        if not chart.equal:  # Equal scales shrink the axes, and the label has to follow.
-            axes.yaxis.set_label_coords((label - left) / inner[0], 0.5)
-        axes.set_title("", y=1)  # Given no position, matplotlib measures every tick to find one.
-        picture = io.BytesIO()
-        nothing = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-        FigureCanvasSVG(drawing).print_svg(picture, metadata=nothing)  # type: ignore[no-untyped-call]
-    # A hundredth of a point cannot be seen, and the further digits are a third of the file.
-    return _SHAPE.sub(lambda shape: _EXCESS_DIGITS.sub(b"", shape[0]), picture.getvalue())
+    drawing.set_size_inches(width, height)
+    axes.set_position((left / width, bottom / height, inner[0] / width, inner[1] / height))
+    _chart(axes, chart, width)
+    axes.xaxis.set_label_coords(0.5, -0.3 / inner[1])
+    if not chart.equal:  # Equal scales shrink the axes, and the label has to follow.
+        axes.yaxis.set_label_coords((label - left) / inner[0], 0.5)
+    axes.set_title("", y=1)  # Given no position, matplotlib measures every tick to find one.
+    picture, nothing = io.BytesIO(), dict.fromkeys(("Creator", "Date", "Format", "Type"))
+    FigureCanvasSVG(drawing).print_svg(picture, metadata=nothing)  # type: ignore[no-untyped-call]
+    drawing.dpi = RASTER_DPI  # Printing leaves it at 72.
+    return compact(picture.getvalue())
 
 
 def _height(chart: Chart, width: float) -> float:
@@ -105,13 +129,12 @@ def _name_length(width: float) -> int:
 
 def _chart(axes: Axes, chart: Chart, width: float) -> dict[str, Artist]:
     """Fill a pair of axes, and return the entries of its legend."""
-    axes.grid(axis="y")
     if chart.log_x:
         axes.set_xscale("log")
     scale, scale_label = layers.colour_scale(chart) or (None, "")
     keys = {}
     for layer in chart.layers:
-        artist = layers.add(axes, layer, chart, scale)
+        artist = layers.add(axes, layer, chart, scale, int(width * COLUMNS_PER_INCH))
         if layer.label and not isinstance(layer, Surface | Places):
             keys[layer.label] = artist
     height = _height(chart, width)
@@ -122,9 +145,8 @@ def _chart(axes: Axes, chart: Chart, width: float) -> dict[str, Artist]:
             matplotlib.colorizer.ColorizingArtist(scale), cax=bar, label=_one_line(scale_label, up)
         ).outline.set_visible(False)
         _ticks(bar.yaxis, False, [], 5, 0)
-    if chart.y_covers:
-        axes.update_datalim([(0, y) for y in chart.y_covers], updatex=False)
-        axes.autoscale(axis="y")
+    axes.update_datalim([(0, y) for y in chart.y_covers], updatex=False)
+    axes.autoscale()
     if chart.bare_y:
         axes.set_ylim(bottom=0)
         axes.yaxis.set_visible(False)
@@ -168,6 +190,7 @@ def _ticks(axis: Axis, dated: bool, names: list[str], count: int, most_names: in
         axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
     else:
         axis.set_major_locator(ticker.MaxNLocator(count, steps=[1, 2, 5, 10], min_n_ticks=3))
+        axis.set_major_formatter(ticker.ScalarFormatter())
 
 
 def _one_line(text: str, length: int) -> str:

@@ -2,14 +2,15 @@
 
 import base64
 import re
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import jinja2
 
 from gpbayes.records.exhibits import Cell, Chart, Figure, Grid, Layer, Page, Places, Surface
 from gpbayes.records.words import number
-from gpbayes.report.drawing import PAGE_WIDTH, PHONE_WIDTH, svg
+from gpbayes.report.drawing import PAGE_WIDTH, PHONE_WIDTH, easel
 from gpbayes.report.theme import COLOURS
 
 SMALL_CHARTS = 4  # From this many to a row, a phone still has room for two.
@@ -18,7 +19,8 @@ _NUMERIC = re.compile(r"(?:[-−+\d.,%±∞†e ]|to |of )*")
 
 def render(page: Page) -> str:
     """The page as self-contained HTML. It has no script, and equal pages give equal text."""
-    return _template().render(page=page)
+    with easel() as svg:
+        return _template().render(page=page, pictures=partial(_pictures, svg))
 
 
 @cache
@@ -34,7 +36,6 @@ def _template() -> jinja2.Template:
         kind=lambda exhibit: type(exhibit).__name__.lower(),
         number=number,
         halved=lambda figure: replace(figure, columns=2),
-        pictures=_pictures,
         description=_description,
         legend=_legend,
         numeric_columns=_numeric_columns,
@@ -43,7 +44,7 @@ def _template() -> jinja2.Template:
     return environment.get_template("page.html")
 
 
-def _pictures(chart: Chart, columns: int) -> list[str]:
+def _pictures(svg: Callable[[Chart, float], bytes], chart: Chart, columns: int) -> list[str]:
     """Data URLs: the chart at its width on the page, and for a phone if that is too wide."""
     widths = [PAGE_WIDTH, PHONE_WIDTH] if columns == 1 else [PAGE_WIDTH / columns]
     encoded = (base64.b64encode(svg(chart, width)).decode() for width in widths)

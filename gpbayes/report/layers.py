@@ -13,10 +13,10 @@ from matplotlib.dates import date2num
 
 from gpbayes.records.exhibits import Band, Chart, Layer, Line, Places, Points, Rule, Spans, Surface
 from gpbayes.report.theme import COLOURS, DIVERGING, SEQUENTIAL
-from gpbayes.report.thinning import distinct_points, turning_points
+from gpbayes.report.thinning import INTRICATE, distinct_points, envelope, turning_points
 from gpbayes.tables.arrays import Vector
 
-MOST_VECTOR_MARKS = 400  # Beyond it, a bitmap of the marks is smaller than their outlines.
+MOST_DOTS, MOST_PLACES = 8_000, 100  # Beyond them, a bitmap of the markers is the smaller.
 SHADES = 21  # Steps of colour read as contours, and compress far better than a gradient.
 
 
@@ -31,48 +31,46 @@ def positions(values: Any) -> Vector:
     return np.asarray(numbers, dtype=float)
 
 
+def coloured(chart: Chart) -> list[Surface | Places]:
+    """The layers that show values as colours."""
+    return [layer for layer in chart.layers if isinstance(layer, Surface | Places)]
+
+
 def colour_scale(chart: Chart) -> tuple[Colorizer, str] | None:
     """The scale that a chart's coloured layers share, and its label."""
-    coloured = [layer for layer in chart.layers if isinstance(layer, Surface | Places)]
-    if not coloured:
+    if not (shaded := coloured(chart)):
         return None
-    first = coloured[0]
+    first = shaded[0]
     diverging = isinstance(first, Surface) and first.diverging
     norm = CenteredNorm() if diverging else LogNorm() if first.log else Normalize()
     scale = Colorizer(colormaps[DIVERGING if diverging else SEQUENTIAL].resampled(SHADES), norm)
     covers = first.covers if isinstance(first, Surface) else ()
-    values = np.concatenate([covers, *(layer.values.ravel() for layer in coloured)])
+    values = np.concatenate([covers, *(layer.values.ravel() for layer in shaded)])
     scale.autoscale(np.ma.masked_where(~np.isfinite(values) | (first.log & (values <= 0)), values))
     return scale, first.label
 
 
-def add(axes: Axes, layer: Layer, chart: Chart, scale: Colorizer | None) -> Artist:
-    """Draw one layer, and return what stands for it in a legend."""
+def add(axes: Axes, layer: Layer, chart: Chart, scale: Colorizer | None, columns: int) -> Artist:
+    """Draw one layer on axes so many pixels wide, and return what stands for it in a legend."""
     match layer:
         case Line():
             x, y = positions(layer.x), positions(layer.y)
-            kept = turning_points(y)
+            kept = turning_points(y, columns)
             return axes.plot(
                 x[kept],
                 y[kept],
                 color=COLOURS[layer.tone],
-                linewidth=0.9 if layer.thin or len(kept) > MOST_VECTOR_MARKS else 1.6,
+                linewidth=0.9 if layer.thin or len(kept) > INTRICATE else 1.6,
                 linestyle=(0, (3.5, 2.5)) if layer.dashed else "-",
                 zorder=4 if len(kept) == len(layer.y) else 2,  # A solid mass would hide the data.
             )[0]
         case Band():
-            kept = turning_points(layer.lower, layer.upper)
+            x, lower, upper = envelope(positions(layer.x), layer.lower, layer.upper, columns)
             return axes.fill_between(
-                positions(layer.x[kept]),
-                layer.lower[kept],
-                layer.upper[kept],
-                color=COLOURS[layer.tone],
-                alpha=0.22,
-                linewidth=0,
-                rasterized=len(kept) > 4 * MOST_VECTOR_MARKS,
+                x, lower, upper, color=COLOURS[layer.tone], alpha=0.22, linewidth=0
             )
         case Points():
-            return _points(axes, layer, chart)
+            return _points(axes, layer, chart, columns)
         case Rule():
             style: dict[str, Any] = {"color": COLOURS[layer.tone], "linewidth": 1, "linestyle": ":"}
             if layer.y is not None:
@@ -92,7 +90,7 @@ def add(axes: Axes, layer: Layer, chart: Chart, scale: Colorizer | None) -> Arti
             return _surface(axes, layer, scale)
         case Places():
             x, y = positions(layer.x), positions(layer.y)
-            kept = distinct_points(x, y)
+            kept = distinct_points(x, y, columns)
             return axes.scatter(
                 x[kept],
                 y[kept],
@@ -101,7 +99,7 @@ def add(axes: Axes, layer: Layer, chart: Chart, scale: Colorizer | None) -> Arti
                 colorizer=scale,
                 edgecolors="white",
                 linewidths=0.4,
-                rasterized=len(kept) > MOST_VECTOR_MARKS / 4,
+                rasterized=len(kept) > MOST_PLACES,
             )
 
 
@@ -125,11 +123,11 @@ def _surface(axes: Axes, surface: Surface, scale: Colorizer | None) -> Artist:
     )
 
 
-def _points(axes: Axes, points: Points, chart: Chart) -> Artist:
+def _points(axes: Axes, points: Points, chart: Chart, columns: int) -> Artist:
     x, y = positions(points.x), positions(points.y)
     with np.errstate(divide="ignore", invalid="ignore"):
-        kept = distinct_points(np.log(x) if chart.log_x else x, y)
-    x, y, colour, dense = x[kept], y[kept], COLOURS[points.tone], len(kept) > MOST_VECTOR_MARKS
+        kept = distinct_points(np.log(x) if chart.log_x else x, y, columns)
+    x, y, colour, dense = x[kept], y[kept], COLOURS[points.tone], len(kept) > MOST_DOTS
     if points.error is not None:
         error = points.error[kept]
         # One broken line draws far faster than a line for each bar.

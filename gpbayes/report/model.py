@@ -112,25 +112,20 @@ def _priors(problem: Problem, views: Views, level: float) -> Grid:
                 continue
             name = f"noise.coefficient[1 to {len(problem.noise_coefficients)}]"
         if parameter.prior is None:
-            rows.append(
-                (
-                    parameter.name,
-                    f"fixed at {duration(parameter.value or 0, parameter.unit)}",
-                    "",
-                    "",
-                )
-            )
+            value = duration(parameter.value or 0, parameter.unit)
+            rows.append((parameter.name, f"fixed at {value}", "", ""))
         else:
             span = " to ".join(number(end, 3) for end in views.prior_ranges[parameter.name])
             rows.append(
                 (name, f"{parameter.prior:.4g}", span, "default" if parameter.default else "given")
             )
-    caption = (
-        f"Amplitudes are standard deviations of {names.latent_name(problem)}. Periods and "
-        "lengthscales are in the units of their inputs"
+    caption = f"Amplitudes are standard deviations of {names.latent_name(problem)}. "
+    caption += (
+        "Periods and lengthscales are in the units of their inputs, but a periodic kernel's "
+        "lengthscale has no unit"
+        if any(factor.period for term in problem.terms for factor in term.factors)
+        else "Lengthscales are in the units of their inputs"
     )
-    if any(factor.period for term in problem.terms for factor in term.factors):
-        caption += ", but a periodic kernel's lengthscale has no unit"
     if any(parameter.default for parameter in problem.parameters):
         caption += ". Default priors are scaled to the data"
     header = ("Parameter", "Prior", f"{percent(level)} of the prior", "Source")

@@ -58,17 +58,17 @@ def _correlation(problem: Problem, view: Correlation, level: float) -> Chart:
     )
     if view.fitted:
         layers.append(Line(distance, view.fitted.median, "fitted"))
-    x_label = f"distance in {names.columns_name(problem, view.columns)}{unit}"
+    x_label = f"distance in {unit or names.columns_name(problem, view.columns)}"
     return Chart(tuple(layers), x_label, "correlation", title, y_covers=(0, 1))
 
 
 def _distance(problem: Problem, view: Correlation) -> tuple[Vector, str | None]:
     """The distances and their unit, which labels lack. Time goes in a unit that suits it."""
     if view.columns[0] >= len(problem.encoding.inputs):
-        return view.distance, " (km)"
+        return view.distance, "km"
     along = problem.encoding.inputs[view.columns[0]]
     if not isinstance(along, TimeInput):
         return view.distance, None if isinstance(along, LabelInput) else ""
     seconds = view.distance * SECONDS[along.unit]
     unit = longest_unit(seconds[-1] / 2)
-    return seconds / SECONDS[unit], f" ({unit}s)"
+    return seconds / SECONDS[unit], f"{unit}s"

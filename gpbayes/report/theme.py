@@ -27,6 +27,8 @@ _STYLE: dict[str, Any] = {
     "axes.axisbelow": True,
     "axes.edgecolor": "#afb8c1",
     "axes.formatter.limits": (-4, 6),
+    "axes.grid": True,
+    "axes.grid.axis": "y",
     "axes.labelcolor": INK,
     "axes.spines.right": False,
     "axes.spines.top": False,

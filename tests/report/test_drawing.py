@@ -7,12 +7,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpbayes.records.exhibits import Band, Chart, Figure, Line, Points, Rule, Surface
+from gpbayes.records.exhibits import Band, Chart, Figure, Line, Points, Rule, Spans, Surface
 from gpbayes.report import draw
-from gpbayes.report.drawing import svg
-from gpbayes.report.thinning import distinct_points, turning_points
+from gpbayes.report.drawing import easel
+from gpbayes.report.thinning import distinct_points, envelope, turning_points
 
 X = np.linspace(1, 2, 5)
+
+
+def svg(chart, width):
+    with easel() as fresh:
+        return fresh(chart, width)
 
 
 def texts(picture):
@@ -69,6 +74,25 @@ def test_thinning_keeps_an_outlier(position, value):
     x = np.arange(20_000.0)
     y = np.sin(x)
     y[position] = value
-    assert position in turning_points(y)
-    assert position in distinct_points(x, y)
-    assert len(turning_points(y)) < 1_500
+    assert position in turning_points(y, 700)
+    assert position in distinct_points(x, y, 700)
+    assert len(turning_points(y, 700)) < 1_500
+    _, lowest, highest = envelope(x, y, y, 700)
+    assert value in (lowest.min(), highest.max())
+
+
+def test_a_chart_owes_nothing_to_those_drawn_before_it():
+    days = np.datetime64("2019-06-01") + np.arange(5)
+    charts = [
+        Chart((Spans(days[:1], days[1:2]), Band(days, -1e9 * X, 1e9 * X)), "when", "a long " * 9),
+        Chart((Rule(y=0), Points(np.arange(5), X)), x_names=tuple("abcde"), height=0.5),
+        Chart((Line(1e3 + X / 1e3, X), Rule(x=1e3)), "x", y_covers=(-5, 5)),
+        Chart((Surface(X, X, np.eye(5)),), y_names=("a", "b")),
+        Chart((Line(X**9, X),), log_x=True, bare_y=True),
+        Chart((Line(X, 9 * X),), log_x=True, bare_y=True),
+        Chart((Line(X, X), Rule(y=1.5))),
+    ]
+    sized = list(zip(charts, [9, 3, 4.5, 9, 3, 2.25, 3], strict=True))
+    with easel() as reused:
+        pictures = [reused(*each) for each in 2 * sized]
+    assert pictures == 2 * [svg(*each) for each in sized]

@@ -18,9 +18,9 @@ MOST_COMPONENTS = 12
 def components(run: Run, fitted: Fitted, named: Named) -> tuple[Component, ...]:
     """The components of a model that has several. A constant has no input to be shown along."""
     problem = run.problem
-    names = [name for name in problem.components if columns_of(problem.terms_of(name))]
     if len(problem.components) < 2:
         return ()
+    names = [name for name in problem.components if columns_of(problem.terms_of(name))]
     return tuple(_component(run, fitted, named, name) for name in names[:MOST_COMPONENTS])
 
 
@@ -35,10 +35,11 @@ def _component(run: Run, fitted: Fitted, named: Named, name: str) -> Component:
     step, cycles, period = steps[along], 0, grids.longest_period(terms, named, along)
     values = grids.across(problem, along, step)
     if along in problem.encoding.continuous:
-        start, end = values[0], values[-1]
-        if period and end - start > CYCLES * period:
-            start, cycles = end - CYCLES * period, CYCLES
-        values = grids.spaced(max(start, end - grids.MOST_POINTS * step), end, step / 2)
+        start, end = max(values[0], values[-1] - grids.MOST_POINTS * step), values[-1]
+        if period and end - values[0] > min(CYCLES * period, end - start) >= period:
+            cycles = min(CYCLES, int((end - start) / period))
+            start = end - cycles * period
+        values = grids.spaced(start, end, step / 2)
     view = grids.transect(problem, grids.typical(problem), along, values)
     # Terms add up on the scale that is fitted, so one alone stays there.
     answer([view], fitted, replace(problem.response, transform=None), run.level, name)

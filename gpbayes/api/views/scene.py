@@ -134,10 +134,13 @@ def _slices(problem: Problem, named: Named) -> tuple[Transect, ...]:
     )
     changes = np.ptp(problem.rows.x[:, : len(steps)], axis=0) / steps
     held = grids.typical(problem)
-    return tuple(
-        grids.transect(problem, held, i, grids.across(problem, i, steps[i], SLICE_POINTS))
-        for i in sorted(np.argsort(-changes, kind="stable")[:MOST_SLICES].tolist())
-    )
+    views = []
+    for i in sorted(np.argsort(-changes, kind="stable")[:MOST_SLICES].tolist()):
+        values = np.unique(problem.rows.x[:, i])
+        if len(values) != 2:  # Between the two codes of a yes or no, a curve means nothing.
+            values = grids.across(problem, i, steps[i], SLICE_POINTS)
+        views.append(grids.transect(problem, held, i, values))
+    return tuple(views)
 
 
 def _with_residuals(view: Transect, sample: Sample, problem: Problem, chosen: Indices) -> Transect:

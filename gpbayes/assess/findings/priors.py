@@ -46,6 +46,7 @@ def uninformed_parameters(evidence: Evidence) -> Finding | None:
         for each in _judged(evidence)
         if each.influence.spread > UNINFORMED_SPREAD
         and abs(each.influence.shift) < UNINFORMED_SHIFT
+        and each.parameter.role is not Role.INTERCEPT  # Any smooth function can stand in for it.
     ]
     if not idle:
         return None

@@ -10,7 +10,7 @@ from scipy import stats
 from gpbayes.api.views.herding import representative
 from gpbayes.closed_form import ClosedFormEngine
 from gpbayes.records.comparison import Restrictions
-from gpbayes.records.engine import Draws, Prediction, Predictive
+from gpbayes.records.engine import Draws, Prediction, Predictive, Query
 from tests.report.fits import against, fitted, viewed, wave
 
 DATA = Path(__file__).parents[3] / "data"
@@ -86,9 +86,7 @@ def test_an_engine_that_cannot_predict_is_not_drawn(small):
 
 def test_an_engine_tied_to_its_rows_and_values_is_met_there(small):
     rows, values = small.run.problem.rows.take(slice(4)), np.array([9.0])
-    given = small.engine.predict(
-        Draws.point(values), SimpleNamespace(rows=rows, component=None, level=None)
-    )
+    given = small.engine.predict(Draws.point(values), Query(rows))
     engine = SimpleNamespace(
         predict=lambda *_: given, restrictions=Restrictions(values=values, rows=rows)
     )

@@ -109,3 +109,16 @@ def test_counts_are_shown_per_unit_of_exposure():
     assert (curve.obs_lower < 0.05).all()
     assert (curve.obs_upper > 0.05).all()
     assert curve.obs_upper.max() < 0.08
+
+
+@pytest.mark.parametrize("lengthscale", [1, 0.03])
+def test_a_season_shows_as_many_cycles_as_it_says(lengthscale):
+    kernel = f"{SMOOTH} + periodic(period=1, lengthscale={lengthscale}, amplitude=1)"
+    _, season = viewed(fitted(wave(), x="x", kernel=kernel, noise=0.2)).components
+    assert np.ptp(season.transect.x) == pytest.approx(season.cycles)
+
+
+def test_an_input_of_two_values_is_shown_at_those_alone():
+    data = {**wave(), "z": np.cos(np.arange(30)), "sex": np.tile([1, 2], 15)}
+    *_, sex = viewed(fitted(data, x=["x", "z", "sex"], kernel=SMOOTH, noise=0.2)).scene.slices
+    assert sex.x.tolist() == [1, 2]
