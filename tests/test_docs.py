@@ -1,24 +1,139 @@
+"""Run the code of the README and of every page, in a copy of the examples, as a reader would.
+
+A block's language says how. One that starts with the comment `NOT_RUN` is only parsed.
+"""
+
+import json
 import re
+import shlex
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from glob import glob
+from importlib import import_module
 from pathlib import Path
 
 import pytest
+import typer
 
+import gpbayes.api.check
 from gpbayes.api.examples import copy_examples
+from gpbayes.api.prepare import prepare
+from gpbayes.cli import app, main
+from gpbayes.spec.expressions import parse
+from gpbayes.spec.model_file import read_study
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+NOT_RUN = "# Not run by the tests: "
+BLOCK = re.compile(r"^( *)```(\w*)\n(.*?)^\1```$", re.S | re.M)
+CHECKS = {}  # Several pages check the same model.
+
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
-@pytest.mark.parametrize("page", ["tutorial", "python", "closed-form", "kernels"])
-def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / f"docs/{page}.md").read_text("utf-8"), re.S)
-    assert blocks
-    copy_examples(tmp_path)
+def blocks(page):
+    for indent, language, code in BLOCK.findall(page.read_text("utf-8")):
+        yield language, re.sub(f"(?m)^{indent}", "", code)
+
+
+@pytest.fixture
+def reader(tmp_path, monkeypatch):
+    """A folder of examples, in which everything runs in this process and no check runs twice."""
+
+    def remembered(study, running, check=gpbayes.api.check.check_study):
+        prepared = prepare(study)
+        asked = prepared.targets.rows.x.tobytes()
+        key = (repr(study.model), study.pymc_solver, prepared.table.digest, asked, running.seed)
+        if key not in CHECKS:
+            CHECKS[key] = check(study, running)
+        return CHECKS[key]
+
+    monkeypatch.setattr(gpbayes.api.check, "check_study", remembered)
+    for module in ("gpbayes.cli.suite", "gpbayes.suites.workers"):
+        monkeypatch.setattr(import_module(module), "executor", lambda *_: ThreadPoolExecutor(1))
+    monkeypatch.setattr(sys, "argv", [])
     monkeypatch.chdir(tmp_path)
-    exec("\n".join(blocks), {})
+    copy_examples(tmp_path)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def python(code, runs, names):
+    program, before = compile(code, "the page", "exec"), set(names)
+    if runs:
+        exec(program, names)
+        for name in names.keys() - before:
+            if name.startswith("test_"):
+                names[name]()
+
+
+def shell(code, runs, _):
+    for line in code.replace("\\\n", " ").splitlines():
+        words = shlex.split(line.removeprefix("./run "), comments=True)
+        if words[:1] == ["gpbayes"]:
+            command(words[1:], runs)
+        elif words[:1] == ["python"]:  # The benchmarks, which take minutes each.
+            script = f"{words[2].replace('.', '/')}.py" if words[1] == "-m" else words[1]
+            assert (ROOT / script).is_file()
+        elif runs and words:
+            assert words[0] in ("pip", "pytest", "git", "cd", ".ci/run", ".ci/wheel"), line
+
+
+def command(words, runs):
+    verb, *arguments = [path for word in words for path in sorted(glob(word)) or [word]]  # noqa: PTH207
+    typer.main.get_command(app).commands[verb].make_context(verb, list(arguments))
+    if runs:
+        sys.argv[:] = ["gpbayes", verb, *arguments]
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        assert stopped.value.code == 0, words
+
+
+def model_file(code, runs, _):
+    path = Path("models/page.toml")
+    path.write_text(code, "utf-8")
+    study = read_study(path)
+    if runs:
+        prepare(study)
+
+
+def pipeline(code, _, names):
+    shell("\n".join(re.findall(r"gpbayes .*", code)), False, names)
+
+
+LANGUAGES = {
+    "python": python,
+    "sh": shell,
+    "toml": model_file,
+    "yaml": pipeline,
+    "expression": lambda code, *_: [parse(line) for line in code.splitlines()],
+    "json": lambda code, *_: json.loads(code),
+    "text": lambda *_: None,  # What a command prints.
+}
+
+
+@each_page
+def test_the_code_on_a_page_runs(page, reader):
+    names = {"__name__": "page"}
+    for language, code in blocks(page):
+        assert language in LANGUAGES, f"Give this block a language:\n{code}"
+        LANGUAGES[language](code, not code.startswith(NOT_RUN), names)
+
+
+@each_page
+def test_every_option_that_a_page_names_exists(page):
+    commands = typer.main.get_command(app).commands.values()
+    known = {name for each in commands for option in each.params for name in option.opts}
+    prose = BLOCK.sub("", page.read_text("utf-8"))
+    spans = [span for span in re.findall(r"`([^`]+)`", prose) if span.startswith("gpbayes ")]
+    named = {option for span in spans for option in re.findall(r" (--[\w-]+)", span)}
+    assert named <= known | {"--help", "--version"}
+
+
+@each_page
 def test_links_lead_to_files_that_exist(page):
     links = re.findall(r"\]\((?!https?:)([^)#]+)[^)]*\)", page.read_text("utf-8"))
     assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_a_block_that_is_not_run_is_still_held_to_the_real_options():
+    with pytest.raises(Exception, match="No such option"):
+        shell("gpbayes check models/ --shceduler tcp://127.0.0.1:8786", False, {})
