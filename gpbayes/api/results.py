@@ -28,6 +28,14 @@ if TYPE_CHECKING:
     from gpbayes.records.views import Views
 
 
+def in_notebook(title: str, page: str) -> str:
+    """A report in a frame, which keeps its styles out of the notebook's."""
+    return (
+        f'<iframe title="{escape(title)}" sandbox srcdoc="{escape(page)}" '
+        'style="width:100%;height:40rem;border:0"></iframe>'
+    )
+
+
 class Fit(Predictor):
     """A fitted model: its predictions, posterior, findings and report."""
 
@@ -89,11 +97,7 @@ class Fit(Predictor):
         return f"<{type(self).__name__}: {self.run.title}. {self.run.headline}>"
 
     def _repr_html_(self) -> str:
-        # A frame keeps the report's styles out of the notebook's.
-        return (
-            f'<iframe title="{escape(self.run.title)}" sandbox srcdoc="{escape(self.to_html())}" '
-            'style="width:100%;height:40rem;border:0"></iframe>'
-        )
+        return in_notebook(self.run.title, self.to_html())
 
     @cached_property
     def _views(self) -> "Views":

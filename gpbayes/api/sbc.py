@@ -15,6 +15,7 @@ from gpbayes.agreement.calibration import Build, calibrate
 from gpbayes.agreement.calibration_verdict import Calibration, RankTest, judge_calibration
 from gpbayes.api.options import Options, Running, Subject, as_study
 from gpbayes.api.prepare import prepare
+from gpbayes.api.results import in_notebook
 from gpbayes.api.runs import LIBRARIES, PYMC_LIBRARIES, closed_form
 from gpbayes.closed_form import ClosedFormEngine
 from gpbayes.records.comparison import Status
@@ -106,6 +107,9 @@ class SbcResult:
 
     def __repr__(self) -> str:
         return f"<SbcResult: {self.title}. {self.calibration.headline}>"
+
+    def _repr_html_(self) -> str:
+        return in_notebook(self.title, self.to_html())
 
 
 def sbc(

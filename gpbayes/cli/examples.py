@@ -1,6 +1,5 @@
 """``gpbayes examples``."""
 
-import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +7,7 @@ import typer
 
 from gpbayes.api.examples import copy_examples
 from gpbayes.cli.terminal import say
+from gpbayes.spec.errors import for_shell
 
 
 def examples(
@@ -16,4 +16,4 @@ def examples(
     """Copy the example models and their data into a folder."""
     models = copy_examples(folder)
     say(f"Models in {folder / 'models'}: {', '.join(model.stem for model in models)}.")
-    say(f"Try: gpbayes check {shlex.quote(str(folder / 'models' / 'mcycle.toml'))}")
+    say(f"Try: gpbayes check {for_shell(str(folder / 'models' / 'mcycle.toml'))}")

@@ -1,11 +1,12 @@
 """Words and progress in the terminal. Users' text is never read as markup or control codes."""
 
-import shlex
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import typer
+
+from gpbayes.spec.errors import for_shell
 
 COLOURS = {"pass": "green", "fail": "red", "inconclusive": "yellow"}
 
@@ -31,7 +32,7 @@ def complain(text: str) -> None:
 
 def command_line() -> str:
     """The command that is running, ready to paste."""
-    return shlex.join(["gpbayes", *sys.argv[1:]])
+    return " ".join(["gpbayes", *map(for_shell, sys.argv[1:])])
 
 
 @contextmanager

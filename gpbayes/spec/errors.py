@@ -1,9 +1,11 @@
 """The one exception for bad input, and the wording that its messages share."""
 
+import shlex
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 
 MOST_LISTED = 12  # Longer lists bury the message.
+SPECIAL_IN_QUOTES = set('"$`\\!')
 
 
 class InputError(ValueError):
@@ -15,6 +17,12 @@ def listed(items: Iterable[object]) -> str:
     words = [str(item) for item in items]
     rest = len(words) - MOST_LISTED
     return ", ".join(words[:MOST_LISTED]) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def for_shell(word: str) -> str:
+    """Quote a word where a shell needs it, in double quotes if those will do."""
+    quoted = shlex.quote(word)
+    return quoted if quoted == word or SPECIAL_IN_QUOTES & set(word) else f'"{word}"'
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
