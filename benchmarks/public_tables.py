@@ -4,6 +4,7 @@
 
 The tables are those that statsmodels and scikit-learn install, and each has the options that a
 user would type first: the columns, and the likelihood or the groups where the table calls for them.
+Two slow ones, spector and diabetes, run only when named.
 """
 
 import argparse
@@ -67,6 +68,7 @@ OPTIONS = {
     "iris": "--y virginica --likelihood bernoulli "
     + inputs("petal length (cm)", "petal width (cm)"),
 }
+SLOW = ("spector", "diabetes")
 
 
 def check(name: str, folder: Path, jobs: int | None) -> str:
@@ -99,7 +101,7 @@ def main() -> None:
     with TemporaryDirectory() as scratch:
         folder = arguments.out or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
-        for name in arguments.tables or OPTIONS:
+        for name in arguments.tables or [name for name in OPTIONS if name not in SLOW]:
             print(check(name, folder, arguments.jobs), flush=True)
 
 

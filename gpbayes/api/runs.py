@@ -112,7 +112,9 @@ def _notes(
     problem, left_out, model = engine.problem, prepared.left_out, prepared.study.model
     notes = []
     if count := left_out["missing_y"]:
-        notes.append(f"Rows with no {problem.response.name}, predicted but not fitted: {count:,}.")
+        notes.append(
+            f"Rows where {problem.response.name} is blank, predicted but not fitted: {count:,}."
+        )
     if count := left_out["missing_input"]:
         notes.append(f"Rows with a missing input, left out: {count:,}.")
     used = {prepared.table.find(name) for kernel in kernels_of(model) for name in kernel.columns}

@@ -12,6 +12,7 @@ from gpbayes.tables.problem import Role
 # ArviZ remarks on a sensitivity of 0.05, which a GP's amplitude shows under almost any prior. At
 # 0.2, doubling the prior's weight moves the posterior by about two thirds of its sd.
 SENSITIVE = 0.2
+TAIL = 0.025  # Of a default prior, on each side: outside the 95% that a report gives for it.
 UNINFORMED_SPREAD = 0.85  # The data have then removed little over a quarter of the prior variance,
 UNINFORMED_SHIFT = 0.5  # and moved its mean by under this many prior sds.
 MOST_CHARTS = 4
@@ -20,12 +21,7 @@ BINS = 30
 
 def prior_sensitivity(evidence: Evidence) -> Finding | None:
     """Parameters that move when the prior is given more or less weight, and when the data are."""
-    pulled = [
-        each
-        for each in _judged(evidence)
-        if min(each.influence.prior_sensitivity, 2 * each.influence.likelihood_sensitivity)
-        > SENSITIVE
-    ]
+    pulled = list(filter(_pulled, _judged(evidence)))
     if not pulled:
         return None
     named = listed(f"{e.parameter.name} ({e.influence.prior_sensitivity:.2f})" for e in pulled)
@@ -37,6 +33,17 @@ def prior_sensitivity(evidence: Evidence) -> Finding | None:
         "change.",
         _figure(pulled),
     )
+
+
+def _pulled(each: Sensitivity) -> bool:
+    """A default prior must also be surprised by the result.
+
+    Data often bound a scale on one side alone, as a steady season does its drift. The prior then
+    supplies the other side, and is sensitive however wide it is, with nothing to pull against.
+    """
+    influence, below = each.influence, np.mean(each.prior < np.median(each.posterior))
+    moves = min(influence.prior_sensitivity, 2 * influence.likelihood_sensitivity) > SENSITIVE
+    return bool(moves and (not each.parameter.default or min(below, 1 - below) < TAIL))
 
 
 def uninformed_parameters(evidence: Evidence) -> Finding | None:
