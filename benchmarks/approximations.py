@@ -1,4 +1,4 @@
-"""The basis solver against dense Cholesky, on counts small enough for both. It prints JSON.
+"""The basis solver against dense Cholesky, on counts small enough for both.
 
     python benchmarks/approximations.py
 
@@ -6,8 +6,6 @@ Both use Laplace's approximation, so the differences are the solver's alone. The
 basis solver's mode, in every cell, the gaps included. The mode's own error is one Newton step on
 the dense gradient, in posterior sds.
 """
-
-import json
 
 import numpy as np
 from large_tables import COUNTS, DISPERSION, EPIDEMIC, SMOOTH, panel
@@ -32,15 +30,17 @@ def errors(sites, weeks, scales):
     shift = covariance @ exact.gradient / np.sqrt(covariance.diagonal())
     query = Query(problem.encoding.encode(read_table(table)))
     rate, exact_rate = (e.predict(Draws.point(mode), query).function for e in (basis, dense))
-    return {
-        "rows": len(problem),
-        "log_likelihood": abs(ours.log_likelihood - exact.log_likelihood),
-        "mode_in_sds": np.abs(shift).max(),
-        "mean_rate_in_sds": np.abs((rate.mean - exact_rate.mean) / exact_rate.sd).max(),
-        "sd_of_rate_relative": np.abs(rate.sd / exact_rate.sd - 1).max(),
-    }
+    return (
+        f"{len(problem):,}",
+        f"{abs(ours.log_likelihood - exact.log_likelihood):.2g}",
+        f"{np.abs(shift).max():.2g}",
+        f"{np.abs((rate.mean - exact_rate.mean) / exact_rate.sd).max():.2g}",
+        f"{np.abs(rate.sd / exact_rate.sd - 1).max():.2%}",
+    )
 
 
 if __name__ == "__main__":
+    print("| Field | Rows | Log likelihood | Mode | Mean rate | Sd of the rate |")
+    print("|---|---|---|---|---|---|")
     for name, case in CASES.items():
-        print(json.dumps({name: errors(*case)}, indent=1), flush=True)
+        print(f"| {name} | {' | '.join(errors(*case))} |", flush=True)

@@ -11,11 +11,6 @@ of each that is small enough for it, at that part's MAP.
 """
 
 import argparse
-import json
-import os
-import subprocess
-import sys
-import time
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -23,6 +18,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 from surveillance import DATA, simulate
+from whole import run
 
 from gpbayes.api.prepare import prepare
 from gpbayes.closed_form import ClosedFormEngine
@@ -31,7 +27,7 @@ from gpbayes.spec.model_file import read_study
 
 MODELS = DATA.parent / "models"
 CASES = {"sites": MODELS / "surveillance.toml", "measles": MODELS / "measles.toml"}
-COSTS = ("Seconds", "CPU seconds", "Peak GB", "Smallest ESS", "Report, MB")
+COSTS = ("Seconds", "Peak GB", "Smallest ESS", "Report, MB")
 ERRORS = ("Error of the log likelihood", "Of a rate, in sds", "Of its sd")
 
 
@@ -51,22 +47,14 @@ def tables(case: str, folder: Path, small: bool = False) -> tuple[Path, Path]:
 def timed(case: str, folder: Path, method: str) -> None:
     counts, sites = tables(case, folder)
     study, out = read_study(CASES[case]), folder / "out"
-    command = [sys.executable, "-m", "gpbayes", "fit", counts, "--sites", sites, "--y", "cases"]
+    command = ["fit", counts, "--sites", sites, "--y", "cases"]
     command += ["--kernel", str(study.model.kernel), "--likelihood", "negative_binomial"]
     command += ["--exposure", study.model.exposure] if study.model.exposure else []
-    start = time.perf_counter()
-    process = subprocess.Popen([*command, "--method", method, "--out", out], stdout=sys.stderr)
-    _, status, usage = os.wait4(process.pid, 0)
-    seconds = time.perf_counter() - start
-    if status:
-        sys.exit(f"The fit of {case} failed.")
-    result = json.loads((out / "result.json").read_text())
-    posterior = result["engines"]["closed_form"].get("posterior", {})
-    ess = min((each["ess"] for each in posterior.values()), default=0)
+    done = run([*command, "--method", method], out)
     megabytes = (out / "report.html").stat().st_size / 1e6
     print(
-        f"| {case} | {result['rows']:,} | {seconds:.0f} | {usage.ru_utime + usage.ru_stime:.0f} "
-        f"| {usage.ru_maxrss / 1e6:.2f} | {ess:.0f} | {megabytes:.1f} |",
+        f"| {case} | {done.result['rows']:,} | {done.seconds:.0f} | {done.gigabytes:.2f} "
+        f"| {done.ess:.0f} | {megabytes:.1f} |",
         flush=True,
     )
 

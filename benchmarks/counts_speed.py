@@ -9,9 +9,6 @@ compiling nor warming up is counted.
 """
 
 import argparse
-import json
-import subprocess
-import sys
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -23,23 +20,13 @@ import pandas as pd
 import pymc as pm
 from surveillance import DATA, PERIOD, TRUTH
 from threadpoolctl import threadpool_limits
+from whole import run
 
 from gpbayes.api.prepare import prepare
 from gpbayes.spec.model_file import read_study
 
 MODEL = DATA.parent / "models" / "surveillance.toml"
 NAMES = ["space", "periodic", "long term", "amplitude", "baseline sd", "intercept", "dispersion"]
-
-
-def ours() -> tuple[float, float]:
-    """The smallest ESS, and the seconds."""
-    with TemporaryDirectory() as out:
-        command = [sys.executable, "-m", "gpbayes", "fit", MODEL, "--out", out, "--jobs", "1"]
-        start = time.perf_counter()
-        subprocess.run(command, check=True, capture_output=True)
-        seconds = time.perf_counter() - start
-        result = json.loads(Path(out, "result.json").read_text())
-    return min(p["ess"] for p in result["engines"]["closed_form"]["posterior"].values()), seconds
 
 
 def latent_kron() -> pm.Model:
@@ -89,9 +76,12 @@ def main() -> None:
     print("|---|---|---|---|---|")
     name = f"`LatentKron`: {draws} draws of {gradients:.0f} gradients"
     print(f"| {name} | {ess:.0f} | {seconds:.0f} | {plain:.2f} | 1 |", flush=True)
-    ess, seconds = ours()
-    rate = ess / seconds
-    print(f"| `gpbayes fit` | {ess:.0f} | {seconds:.0f} | {rate:.0f} | {rate / plain:.0f} |")
+    with TemporaryDirectory() as out:
+        done = run(["fit", MODEL, "--jobs", "1"], Path(out))
+    rate = done.ess / done.seconds
+    print(
+        f"| `gpbayes fit` | {done.ess:.0f} | {done.seconds:.0f} | {rate:.0f} | {rate / plain:.0f} |"
+    )
 
 
 if __name__ == "__main__":

@@ -24,18 +24,16 @@ def with_solver_checks(
     comparison: Comparison, engine: ClosedFormEngine, values: Values
 ) -> Comparison:
     """Add checks of the engine's solver at one set of hyperparameters."""
-    whole = engine.approximation
-    assert whole
     checks = list(_against_dense(engine, values))
-    if not whole.settled:
-        message = "The truncated basis that fits every row had not settled."
+    if (whole := engine.approximation) and not whole.settled:
+        message = f"The fit of every row had not settled: {whole.detail}."
         checks.append(
             Check(Level.IDENTITY, "closed_form: settled", Status.INCONCLUSIVE, 1, 0, message)
         )
     troubles = [check.message for check in checks if check.status is not Status.PASS]
-    said = f"The fit of every row uses {whole.name} ({whole.detail})."
+    said = "The whole table is fitted in a truncated basis."
     if not troubles:
-        said += f" In {len(checks)} further checks, that basis agreed with dense Cholesky."
+        said += f" It agreed with dense Cholesky in {len(checks)} further checks."
     elif comparison.verdict is Status.PASS:
         headline = (
             f"The comparison on {comparison.rows_checked:,} rows held, but is inconclusive about "

@@ -29,8 +29,8 @@ from gpbayes.tables.encoding import Rows
 from gpbayes.tables.problem import Problem
 
 LEAST_CURVATURE = 1e-10  # A row with less says nothing, and its variance would swamp the others'.
-# The last step of the mode on the link scale: for gradients, for importance weights, and for
-# those of a solver that is approximate itself.
+# The last step of the mode on the link scale: for gradients, for all else, and for the importance
+# weights of a solver that is approximate itself.
 FINE, COARSE, COARSEST = 1e-8, 1e-5, 2e-3
 NEGLIGIBLE = 0.05  # In log likelihood: what an approximate solver may lose to save a factoring.
 STALLED = 1e-3  # Newton steps smaller than this stop shrinking only through rounding error.
@@ -64,7 +64,7 @@ class _Curvature:
 class Laplace(Marginal):
     """y has a log or logit link to intercept + f(x) + log exposure."""
 
-    approximation = Approximation("Laplace", "with a third-order correction of the latent mean")
+    approximation = Approximation("Laplace", "the latent mean is corrected to third order")
     factorings = 5
 
     def __init__(self, problem: Problem, solver: str) -> None:
@@ -94,7 +94,7 @@ class Laplace(Marginal):
         return heights
 
     def condition(self, named: Named) -> Conditioned:
-        mode = self._mode(named, FINE)[0]
+        mode = self._mode(named, COARSE)[0]  # The regression is one more of Newton's steps.
         return self._corrected(self._regression(named, mode), mode)
 
     def differentiate(self, named: Named) -> tuple[float, Gradient, Conditioned]:

@@ -119,8 +119,8 @@ class Basis(PanelSolver):
         )
         return Approximation(
             "Truncated basis",
-            f"on {where}; refining it moves the log likelihood by {likelihood:.2g} and "
-            f"the sds by at most {sd:.1%}",
+            f"refining the basis, on {where}, moves the log likelihood by {likelihood:.2g} and "
+            f"the sds by at most {sd:.2%}",
             settled=likelihood < SETTLED_LIKELIHOOD and sd < SETTLED_SD,
         )
 
