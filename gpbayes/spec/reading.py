@@ -79,4 +79,5 @@ class ReadOptions:
     def overridden(self, given: Self) -> Self:
         """Let the options that are set in `given` take over."""
         stated = {key: value for key, value in vars(given).items() if value}
-        return replace(self, **stated | {"inherited": self.inherited and given.sheet is None})
+        stated["inherited"] = self.inherited and given.sheet is None
+        return replace(self, **stated)
