@@ -17,6 +17,7 @@ from gpbayes.records.engine import Draws
 from gpbayes.records.latent import LATENT
 from gpbayes.records.run import Method, Provenance, Run, draws_to_predict_over
 from gpbayes.spec.errors import listed
+from gpbayes.spec.model import Likelihood
 from gpbayes.tables.bind import kernels_of
 from gpbayes.tables.problem import JITTER, Problem
 
@@ -121,6 +122,11 @@ def _notes(
     notes += [
         f"No kernel uses the input {name}." for name in problem.encoding.names if name not in used
     ]
+    if problem.likelihood is Likelihood.GAUSSIAN and np.array_equal(np.unique(problem.y), (0, 1)):
+        notes.append(
+            f"{problem.response.name} holds only 0 and 1, and is fitted as a measurement. "
+            "--likelihood bernoulli fits its probability."
+        )
     if problem.jitter > prepared.problem.jitter:
         notes.append(
             f"The data have almost no noise, so a jitter of {problem.jitter:g} times the "

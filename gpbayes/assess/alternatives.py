@@ -1,6 +1,5 @@
 """Try a changed model before suggesting it."""
 
-import shlex
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
@@ -15,7 +14,7 @@ from gpbayes.closed_form import ClosedFormEngine
 from gpbayes.closed_form.priors import JointPrior
 from gpbayes.records.comparison import EngineFit
 from gpbayes.records.engine import Draws, Optimum
-from gpbayes.spec.errors import InputError
+from gpbayes.spec.errors import InputError, for_shell
 from gpbayes.spec.kernels import Kernel, matern12
 from gpbayes.spec.model import Model, Transform
 from gpbayes.tables.arrays import Indices, Matrix
@@ -26,7 +25,6 @@ SIZES = (1.0, 0.1, 0.01)  # Of a starting amplitude.
 # A kernel is suggested if a likelihood of the whole table would take under so many nominal seconds,
 # or under so many times what it takes now.
 AFFORDABLE, SLOWER = 0.5, 10.0
-SPECIAL_IN_QUOTES = set('"$`\\!')
 
 
 @dataclass(frozen=True)
@@ -163,5 +161,4 @@ class Trial:
 
 def option(name: str, value: object) -> str:
     """A command-line option, quoted so that a shell passes it on as it is."""
-    text = str(value)
-    return f"--{name} " + (shlex.quote(text) if SPECIAL_IN_QUOTES & set(text) else f'"{text}"')
+    return f"--{name} {for_shell(str(value))}"

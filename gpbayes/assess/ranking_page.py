@@ -13,6 +13,7 @@ from gpbayes.records.exhibits import (
     Exhibit,
     Figure,
     Grid,
+    Layer,
     Line,
     Page,
     Rule,
@@ -126,7 +127,7 @@ def _leads(
     for standing, tone in zip(standings[1:], TONES, strict=False):
         behind = elpds[standing.name] - elpds[standings[0].name]
         lines.append(Line(x, np.cumsum(behind[order])[shown], standing.name, tone))
-    layers = Rule(y=0, label=standings[0].name), *lines
+    layers: tuple[Layer, ...] = Rule(y=0, label=standings[0].name), *lines
     return Figure(
         (Chart(layers, axis.name if axis else "row", "elpd difference so far"),),
         "Where the difference comes from. A steady slope is a difference throughout; a single "

@@ -35,7 +35,7 @@ def smoothing_spline(x: Vector, y: Vector, at: Vector, widths: Vector) -> Matrix
 
     Its equivalent kernel has bandwidth (penalty / n)^¼ (Silverman, 1984), and is some eight
     bandwidths wide. This is Reinsch's algorithm; SciPy's spline builds its matrices in a Python
-    loop for every penalty, which takes longer than fitting the Gaussian process.
+    loop for every penalty, which is most of the work of tuning it.
     """
     knots, index, counts = np.unique(x, return_inverse=True, return_counts=True)
     means, gaps, variance = np.bincount(index, y) / counts, np.diff(knots), 1 / counts

@@ -19,13 +19,13 @@ from gpbayes.records.exhibits import (
 from gpbayes.records.views import Curve, Transect
 from gpbayes.records.words import percent
 from gpbayes.report import names
-from gpbayes.report.thinning import INTRICATE
 from gpbayes.spec.model import Likelihood
 from gpbayes.tables.arrays import Vector
 from gpbayes.tables.problem import Problem
 
 MATERIAL = (-0.25, 0.25)  # In posterior sds. A difference is drawn against one that would matter.
 LABEL_WIDTH = 0.35  # Of the mark for one label, on either side of its tick.
+MOST_EDGED = 200  # Vertices. The edges of a more intricate band would bury the first engine's line.
 _SUBJECTS = {Likelihood.GAUSSIAN: "function", Likelihood.BERNOULLI: "probability"}
 
 
@@ -56,8 +56,7 @@ def curve_chart(
             layers.append(Line(x, centre, name))
         else:
             layers.append(Line(x, centre, name, tone, dashed=True))
-            # The edges of an intricate curve's band would bury the first engine's line.
-            edges = (lower, upper) if len(x) <= INTRICATE else ()
+            edges = (lower, upper) if len(x) <= MOST_EDGED else ()
             layers += [Line(x, edge, tone=tone, dashed=True, thin=True) for edge in edges]
     if view.data:
         at = names.decoded(problem, view.along, view.data.x)

@@ -13,9 +13,10 @@ from matplotlib.dates import date2num
 
 from gpbayes.records.exhibits import Band, Chart, Layer, Line, Places, Points, Rule, Spans, Surface
 from gpbayes.report.theme import COLOURS, DIVERGING, SEQUENTIAL
-from gpbayes.report.thinning import INTRICATE, distinct_points, envelope, turning_points
+from gpbayes.report.thinning import distinct_points, envelope, turning_points
 from gpbayes.tables.arrays import Vector
 
+INTRICATE = 400  # Vertices. A line with more is drawn thin.
 MOST_DOTS, MOST_PLACES = 8_000, 100  # Beyond them, a bitmap of the markers is the smaller.
 SHADES = 21  # Steps of colour read as contours, and compress far better than a gradient.
 

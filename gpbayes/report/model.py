@@ -69,7 +69,8 @@ def _observations(problem: Problem) -> list[Equation]:
 
 def _function(problem: Problem) -> list[Equation]:
     gaussian = problem.likelihood is Likelihood.GAUSSIAN
-    mean = number(problem.mean, 6) if gaussian else "intercept"
+    # Commas among the digits would read as more arguments.
+    mean = number(problem.mean, 6).replace(",", "") if gaussian else "intercept"
     remark = "the sample mean" if gaussian and problem.mean == problem.y.mean() else ""
 
     def covariance(component: str) -> str:

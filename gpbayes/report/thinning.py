@@ -9,7 +9,6 @@ from gpbayes.tables.arrays import Indices, Vector
 
 PER_COLUMN = 4  # With no more marks than this to a column, all are drawn.
 ROWS = 130  # About the height of a chart in the smallest markers, each two columns wide.
-INTRICATE = 400  # Vertices. A curve with more is drawn thin.
 
 
 def distinct_points(x: Vector, y: Vector, columns: int) -> Indices:

@@ -15,7 +15,7 @@ from gpbayes.spec.terms import flatten
 from gpbayes.tables import defaults
 from gpbayes.tables.arrays import Matrix, Vector
 from gpbayes.tables.encoding import Encoding, NoiseBasis, Rows, refuse_rows
-from gpbayes.tables.inputs import Input, LabelInput, NumberInput, TimeInput
+from gpbayes.tables.inputs import Input, LabelInput, NumberInput, TimeInput, holds_words
 from gpbayes.tables.problem import JITTER, LATENT_JITTER, Problem, Role
 from gpbayes.tables.reading import Source, Table, read_table
 from gpbayes.tables.resolve import Resolver
@@ -48,7 +48,11 @@ def bind(model: Model, source: Source) -> Problem:
     encoding = _encoding(model, table if observed.all() else table.take(np.flatnonzero(observed)))
     if response.name in encoding.names:
         raise InputError(f'"{response.name}" cannot be both an input and the column to model.')
-    rows = encoding.encode(table)
+    try:
+        rows = encoding.encode(table)
+    except InputError:
+        _refuse_words(encoding, table)
+        raise
     for name, x in zip(encoding.names, rows.x.T, strict=False):
         refuse_rows(table, name, abs(x) > LARGEST, "is too large to square")
     used = observed & ~np.isnan(rows.x).any(axis=1)
@@ -119,6 +123,22 @@ def _encoding(model: Model, table: Table) -> Encoding:
         error=model.y_error and table.find(model.y_error),
         exposure=model.exposure and table.find(model.exposure),
     )
+
+
+def _refuse_words(encoding: Encoding, table: Table) -> None:
+    """A column of names is no slip of the keyboard: it needs another kernel."""
+    for each in encoding.inputs:
+        if (
+            isinstance(each, NumberInput)
+            and any(table.labels(each.name))
+            and holds_words(table, each.name)
+        ):
+            group = f"group({each.name!r})"
+            raise InputError(
+                f'{table.name}: "{each.name}" holds labels, which only group() can read. Take it '
+                f'out of x, and use the kernel "matern52() + {group}" to give each label an '
+                f'offset, or "matern52() * {group}" to give each a curve of its own.'
+            )
 
 
 def _check_response(table: Table, response: Response, likelihood: Likelihood, y: Vector) -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +9,7 @@ import pandas as pd
 from gpbayes.spec.errors import InputError, listed
 from gpbayes.spec.model import Model
 from gpbayes.tables.future import length_along
-from gpbayes.tables.inputs import NumberInput, TimeInput
+from gpbayes.tables.inputs import NumberInput, TimeInput, holds_words
 from gpbayes.tables.reading import Table, read_table
 
 MOST_BINS = 100_000
@@ -40,7 +39,12 @@ def with_sites(
             f"They share {listed(keys) or 'none'}."
         )
     (key,) = keys
-    cells = {n: _numbers_or_names(sites, n) if n in wanted else sites.labels(n) for n in added}
+    cells = {
+        name: sites.numbers(name)
+        if name in wanted and not holds_words(sites, name)
+        else sites.labels(name)
+        for name in added
+    }
     known = pd.DataFrame(cells, index=sites.labels(key))
     distinct = (
         ~known.reset_index(allow_duplicates=True).duplicated().to_numpy() & known.index.notna()
@@ -66,13 +70,6 @@ def with_sites(
     for name, values in known.reindex(labels).items():
         frame.insert(frame.shape[1], name, values.to_numpy(), allow_duplicates=True)
     return replace(table, columns=(*table.columns, *added), frame=frame, habits=None)
-
-
-def _numbers_or_names(sites: Table, column: str) -> Any:
-    """A column of words, such as districts, is labels. A slip among numbers is still an error."""
-    labels = sites.labels(column)
-    worded = all(label is None or label[0].isalpha() for label in labels)
-    return labels if worded else sites.numbers(column)
 
 
 def binned(events: Table, model: Model, width: float | str) -> Table:

@@ -128,6 +128,11 @@ class TimeInput:
 type Input = NumberInput | LabelInput | TimeInput
 
 
+def holds_words(table: Table, name: str) -> bool:
+    """Whether a column is all names, such as districts, and not numbers with a slip among them."""
+    return all(label is None or label[0].isalpha() for label in table.labels(name))
+
+
 def longest_unit(seconds: float, months: bool = False) -> str:
     """The longest everyday unit of time that so many seconds fill."""
     units = ("year", *["month"] * months, "day", "hour", "minute")

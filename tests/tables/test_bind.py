@@ -151,3 +151,11 @@ DATES = pd.date_range("2024-01-01", periods=4)
 def test_what_cannot_be_fitted_is_refused_with_its_cause(model, table, message):
     with pytest.raises(gb.InputError, match=message):
         bind(gb.Model(**{"x": "t", "y": "v", **model}), {**TABLE, **table})
+
+
+def test_a_column_of_names_among_the_inputs_is_pointed_to_group():
+    table = pd.DataFrame({"x": [1, 2, 3], "firm": ["IBM", None, "US Steel"], "y": [1, 3, 2]})
+    with pytest.raises(gb.InputError, match=r"""holds labels.*matern52\(\) \+ group\('firm'\)"""):
+        bind(gb.Model(["x", "firm"], "y"), table)
+    with pytest.raises(gb.InputError, match="not a number"):
+        bind(gb.Model(["x", "firm"], "y"), table.assign(firm=["1", "two", "3"]))

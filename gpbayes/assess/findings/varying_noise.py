@@ -44,7 +44,9 @@ def _with_level(
     problem, model = subject.problem, subject.model
     scales = [p for p in problem.parameters if p.role in (Role.AMPLITUDE, Role.NOISE)]
     unitless = all(p.default for p in scales) and model.mean is None and not model.y_error
-    if model.transform or not unitless or problem.y.min() < 0:
+    # Between 0 and 1, log1p is nearly a straight line.
+    loggable = problem.y.min() > 0 or (problem.y.min() == 0 and problem.y.max() > 1)
+    if model.transform or not unitless or not loggable:
         return None
     middle, spread = _spreads(level, residuals.real)
     rising = p_value(ranks @ (_position(level) - 0.5)) <= FALSE_ALARM
@@ -57,10 +59,12 @@ def _with_level(
     better, name = trial.transformed(transform), problem.response.name
     if not better or better.gain < SMALLEST_GAIN:
         return None
-    high, low = (f"{name} = {to_error(middle[end], abs(middle[end]))}" for end in (-1, 0))
+    high, low = (
+        f"{name} = {to_error(middle[end], abs(middle[end]))}" for end in (spread.argmax(), 0)
+    )
     return Finding(
         "varying_noise",
-        f"The noise grows with {name}: {_contrast(spread[-1], high, spread[0], low)}",
+        f"The noise grows with {name}: {_contrast(spread.max(), high, spread[0], low)}",
         f"Model its logarithm, which {trial.evidence(better)}.",
         _figure(subject, residuals, f"predicted {name}", level, middle, spread),
         option("transform", transform),

@@ -1,6 +1,6 @@
 import numpy as np
 
-from tests.assess.cases import elpd, found, judged, pasted, wave
+from tests.assess.cases import elpd, found, judged, pasted, quick, wave
 
 
 def test_the_input_that_the_noise_follows_is_named_and_the_paste_helps():
@@ -30,3 +30,9 @@ def test_noise_that_grows_with_the_level_gets_a_logarithm_that_cures_it():
     better = judged(table, **pasted(finding))
     assert elpd(better) > elpd(plain) + 30
     assert "varying_noise" not in found(better)
+
+
+def test_noughts_and_ones_are_pointed_to_their_likelihood_and_get_no_logarithm():
+    fit = quick(wave(120, noise=0.3).assign(y=lambda table: 1 * (table.y > 0.7)))
+    assert any("--likelihood bernoulli" in note for note in fit.run.notes)
+    assert not any("transform" in finding.paste for finding in fit.findings)
