@@ -9,6 +9,7 @@ import numpy as np
 
 from gpbayes.pymc_engine.atlas import Atlas
 from gpbayes.pymc_engine.imports import nutpie
+from gpbayes.pymc_engine.warp import Warp
 from gpbayes.tables.arrays import Matrix, Vector
 
 DEEPEST_TREE = 8  # A whitened posterior that needs more than 256 steps a draw is beyond repair.
@@ -38,7 +39,12 @@ class Chain:
     """
 
     def __init__(
-        self, atlas: Atlas, start: Vector, tuning: Tuning, most: int, rng: np.random.Generator
+        self,
+        atlas: Atlas | Warp,
+        start: Vector,
+        tuning: Tuning,
+        most: int,
+        rng: np.random.Generator,
     ) -> None:
         self._atlas, self._start, self._tuning, self._most = atlas, start, tuning, most
         self._seed = int(rng.integers(2**63))

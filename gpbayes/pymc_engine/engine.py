@@ -11,7 +11,7 @@ from gpbayes.pymc_engine.atlas import Atlas, relabellings
 from gpbayes.pymc_engine.backend import contained
 from gpbayes.pymc_engine.hilbert import Hilbert
 from gpbayes.pymc_engine.marginal import Plain, Tuned
-from gpbayes.pymc_engine.modes import Mode, Search, weighty, workers
+from gpbayes.pymc_engine.modes import SMALL, Mode, Search, weighty, workers
 from gpbayes.pymc_engine.posterior import Formulation, Posterior
 from gpbayes.pymc_engine.predict import Predictor
 from gpbayes.pymc_engine.starts import choices
@@ -84,7 +84,8 @@ class PlainEngine:
         symmetries = relabellings(self.problem.twins, len(self.problem.free))
         atlas = Atlas(posterior.density, weighty(self._modes, posterior.size), symmetries)
         threads = workers(posterior.size, self.jobs)
-        chains = nuts.sample(atlas, ess, seed, threads, posterior.ordered)
+        warped = posterior.size >= SMALL
+        chains = nuts.sample(atlas, ess, seed, threads, posterior.ordered, warped)
         points = posterior.ordered(chains.points)
         log_prior, log_jacobian = posterior.log_priors(points)
         log_likelihood = chains.stats["logp"] - log_prior - log_jacobian

@@ -10,8 +10,9 @@ import numpy as np
 from gpbayes.pymc_engine.atlas import Atlas
 from gpbayes.pymc_engine.chain import Chain, Tuning
 from gpbayes.pymc_engine.imports import nutpie
-from gpbayes.pymc_engine.modes import side_by_side
+from gpbayes.pymc_engine.modes import Density, side_by_side
 from gpbayes.pymc_engine.refit import refitted
+from gpbayes.pymc_engine.warp import straightened
 from gpbayes.records.chains import bulk_ess, r_hat, tail_ess
 from gpbayes.tables.arrays import Array, Matrix
 
@@ -44,12 +45,14 @@ def sample(
     seed: int,
     threads: int,
     monitored: Callable[[Array], Array] = lambda points: points,
+    warped: bool = False,
 ) -> Chains:
     """Draw until everything `monitored` has mixed and has `ess` effective draws.
 
     After a divergence or poor mixing it starts afresh, with charts fitted to the draws so far,
     a longer warm-up and a higher acceptance target. When the attempts or the budget of gradients
-    run out, the last chains are returned as they are.
+    run out, the last chains are returned as they are. Warping saves gradients and adds
+    Python to each, so it suits a density whose gradient is dear.
     """
     nutpie()  # Here, so that no two threads import it at once.
     rng = np.random.default_rng(seed)
@@ -57,10 +60,11 @@ def sample(
     gradients = MOST_GRADIENTS_PER_EFFECTIVE * max(ess, LEAST_TAIL_ESS)
     for attempt, tuning in enumerate(ATTEMPTS, start=1):
         length = max(ess // CHAINS, FEWEST_DRAWS)
+        space = straightened(atlas, rng, threads) if warped else atlas
         with ExitStack() as stack:
             running = [
-                stack.enter_context(closing(Chain(atlas, start, tuning, budget, rng)))
-                for start in _dispersed(atlas, rng)
+                stack.enter_context(closing(Chain(space, start, tuning, budget, rng)))
+                for start in _dispersed(space.density, len(atlas.modes[0].point), rng)
             ]
             while True:
                 chains = _first_draws(running, length, threads)
@@ -86,13 +90,13 @@ def _first_draws(running: list[Chain], length: int, threads: int) -> Chains:
     return Chains(np.array(points), {name: np.array([s[name] for s in stats]) for name in stats[0]})
 
 
-def _dispersed(atlas: Atlas, rng: np.random.Generator) -> Matrix:
+def _dispersed(density: Density, size: int, rng: np.random.Generator) -> Matrix:
     """A start for each chain, drawn in towards the mode where the density is far below normal."""
-    starts = rng.normal(size=(CHAINS, len(atlas.modes[0].point)))
-    top = atlas.density(np.zeros(starts.shape[1]))[0]
+    starts = rng.normal(size=(CHAINS, size))
+    top = density(np.zeros(size))[0]
     for start in starts:
         for _ in range(30):
-            if atlas.density(start)[0] > top - 5 - len(start):
+            if density(start)[0] > top - 5 - len(start):
                 break
             start /= 2
     return starts
