@@ -9,7 +9,7 @@ import numpy as np
 from scipy.optimize import Bounds, minimize
 
 from gpbayes.closed_form.inference.starts import Starts
-from gpbayes.closed_form.inference.surface import Surface
+from gpbayes.closed_form.inference.surface import Height, Surface
 from gpbayes.closed_form.workers import Workers
 from gpbayes.spec.errors import InputError
 from gpbayes.tables.arrays import Mask, Matrix, Vector
@@ -69,6 +69,9 @@ class Climber:
                 "The covariance is singular at every start that was tried. Let the noise be "
                 "fitted or give it a larger value, and check the scale of any fixed amplitude."
             )
+        if self.surface.height is Height.DENSITY:
+            noiseless = self.starts.without_noise(self.surface.values(peaks[0].point))
+            peaks = self._explore(list(islice(noiseless, affordable)), peaks)
         for _ in range(MOST_HOPS if thorough else 0):
             best = peaks[0]
             hops = self.starts.hops(self.surface.values(best.point), HANDFUL, rng)

@@ -24,6 +24,7 @@ FROM_PRIOR = 1 / 3  # The share of candidates that the priors suggest.
 RUNGS = 0.1, 0.8, 0.45  # Where in its range a lengthscale hops to, most promising first.
 NEARBY = 0.7  # In logs: a hop of less than a factor of two would climb back.
 GAPS = 2.0  # A lengthscale of two gaps between rows is about the shortest that they can show.
+SHORTER = 2.0, 8.0  # Times below its plausible range, for a lengthscale that mimics noise.
 MULTIPLES = {1: 0.7, 2: 0.2, 3: 0.1}  # The strongest line may be a harmonic of the true period.
 
 
@@ -96,6 +97,16 @@ class Starts:
             ):
                 yield moved
         yield from self._along_one_column(values)
+
+    def without_noise(self, values: Vector) -> Iterator[Matrix]:
+        """Starts in which short lengthscales explain all that a fit takes for noise.
+
+        Such a fit holds little of the mass, but on few rows it can have the highest density.
+        """
+        roles = np.array([parameter.role.value for parameter in self.problem.free])
+        for shorter in SHORTER if Role.NOISE in roles and Role.LENGTHSCALE in roles else ():
+            moved = np.where(roles == Role.LENGTHSCALE, self.low / shorter, values)
+            yield np.where(roles == Role.NOISE, self.low / SHORTER[0], moved)[None]
 
     def _along_one_column(self, values: Vector) -> Iterator[Matrix]:
         """Starts in which one of several columns explains what the fit takes for noise.

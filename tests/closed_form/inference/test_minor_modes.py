@@ -14,3 +14,10 @@ def test_mass_where_one_column_explains_the_noise_is_found(seed):
     log_noise = np.log(draws.flat[:, -1])
     sd = np.sqrt(np.cov(log_noise, aweights=draws.weights))
     assert sd == pytest.approx(0.55, abs=0.15)  # As NUTS finds. The main mode alone gives 0.17.
+
+
+@pytest.mark.parametrize(("table", "height"), [(55, -16.55), (182, 322.60)])
+def test_the_map_is_found_where_short_lengthscales_replace_the_noise(table, height):
+    """The heights are those that PyMC's search reaches."""
+    found = ClosedFormEngine(bind(*simulate(table)[:2])).optimise(0)
+    assert found.log_posterior > height - 0.01
