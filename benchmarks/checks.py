@@ -1,6 +1,6 @@
 """`gpbayes check` as a whole process on every core, and the part of it that findings take.
 
-    python benchmarks/checks.py [--out reports/examples] [MODEL...]
+    python benchmarks/checks.py [--out DIR] [MODEL...]
     python benchmarks/checks.py --findings [MODEL...]
 
 A MODEL is the name of a shipped one (by default, all), or "100000" for a simulated irregular series
@@ -9,20 +9,16 @@ given, so the first model also pays for their imports.
 """
 
 import argparse
-import json
-import subprocess
-import sys
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from large_tables import series
+from whole import ROOT, run
 
 from gpbayes.api.fit import fit_study
 from gpbayes.api.options import Running
 from gpbayes.spec.model_file import read_study
-
-ROOT = Path(__file__).resolve().parent.parent
 
 
 def check(name: str, out: Path, scratch: Path) -> str:
@@ -30,13 +26,8 @@ def check(name: str, out: Path, scratch: Path) -> str:
     if name.isdigit():
         series(int(name)).to_csv(scratch / "series.csv", index=False)
         subject, out = [scratch / "series.csv", "--x", "t", "--y", "y"], scratch
-    command = [sys.executable, "-m", "gpbayes", "check", *subject, "--out", out / name]
-    start = time.perf_counter()
-    status = subprocess.run(command, cwd=ROOT, stdout=sys.stderr, check=False).returncode
-    seconds = time.perf_counter() - start
-    if status in (2, 4):
-        return f"| {name} | exit status {status} |"
-    result = json.loads((ROOT / out / name / "result.json").read_text())
+    done = run(["check", *subject], out / name)
+    result, seconds = done.result, done.seconds
     solvers = " and ".join(engine["solver"] for engine in result["engines"].values())
     return (
         f"| {name} | {result['rows']:,} | {result['rows_checked']:,} | {solvers} "

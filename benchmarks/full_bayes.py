@@ -15,6 +15,8 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from whole import run
+
 from gpbayes.api.options import Running
 from gpbayes.api.prepare import prepare
 from gpbayes.api.runs import STORED_DRAWS
@@ -35,10 +37,10 @@ def plain(case: str, *options: str) -> dict:
 def check_seconds(model: Path, seed: int) -> float:
     """A whole process, which must pass."""
     with TemporaryDirectory() as out:
-        command = [sys.executable, "-m", "gpbayes", "check", model, "--out", out]
-        start = time.perf_counter()
-        subprocess.run([*command, "--seed", str(seed)], check=True, capture_output=True)
-        return time.perf_counter() - start
+        done = run(["check", model, "--seed", str(seed)], Path(out))
+    if done.result["verdict"] != "pass":
+        sys.exit(f"The check of {model.stem} did not pass.")
+    return done.seconds
 
 
 def draws_per_second(model: Path, seed: int) -> float:

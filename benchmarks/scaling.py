@@ -1,22 +1,17 @@
-"""Time and memory as tables grow. It prints a line of JSON as each case ends.
+"""Time and memory as tables grow.
 
-    python benchmarks/scaling.py               each solver at 1, 10 and 100 times the size
-    python benchmarks/scaling.py CASE...       whole full-Bayes fits: million, sites20, sites1000,
-                                               epidemic; whole checks: births, check100000
+    python benchmarks/scaling.py [SOLVER...]    each solver at 1, 10 and 100 times the size
+    python benchmarks/scaling.py million        a whole full-Bayes fit of 1,000,000 rows
 
-The first form times one likelihood, and one with its gradient, on one core. Its memory is the peak
-of the arrays that the gradient allocates. An exponent is the slope of the logarithm of time or
-memory against that of the rows, over the last tenfold step.
+The first form times one likelihood on one core. Its memory is the peak of the arrays that a
+gradient allocates. An exponent is the slope of the logarithm of time or memory against that of the
+rows, over the last tenfold step.
 
 The second runs the command on every core, report included, and gives the process's peak memory.
 """
 
-import json
 import math
-import os
-import subprocess
 import sys
-import time
 import timeit
 import tracemalloc
 from pathlib import Path
@@ -25,6 +20,7 @@ from tempfile import TemporaryDirectory
 import large_tables
 import numpy as np
 from large_tables import COUNTS, EPIDEMIC, SEASONAL, SMOOTH, panel, series
+from whole import run
 
 import gpbayes as gb
 from gpbayes.closed_form import ClosedFormEngine
@@ -62,76 +58,48 @@ GROWING = {
         [*EPIDEMIC, *ON_COUNTS],
     ),
 }
-OF_COUNTS = ["--kernel", str(COUNTS.kernel), "--likelihood", "negative_binomial"]
-BIRTHS = Path(__file__).parent.parent / "models" / "births.toml"
-# The command, a model file or what makes a table, and the options.
-RUNS = {
-    "million": ("fit", lambda: series(1_000_000), ["--x", "t"]),
-    "sites20": ("fit", lambda: panel(20, 156), OF_COUNTS),
-    "sites1000": ("fit", lambda: panel(1000, 260), OF_COUNTS),
-    "epidemic": ("fit", lambda: panel(30, 1108, EPIDEMIC), OF_COUNTS),
-    "births": ("check", BIRTHS, []),
-    "check100000": ("check", lambda: series(100_000), ["--x", "t"]),
-}
 
 
 def measure(solver, table, model, values):
+    """The rows, the seconds and the megabytes."""
     problem = bind(model, table)
-    engine = ClosedFormEngine(problem, solver, jobs=1)
-    engine.evaluate(np.array(values))
-    nearby = (np.array(values) * (1 + step / 1000) for step in range(1, 100))  # Never a cached one.
-
-    def best(function):
-        first = timeit.timeit(function, number=1)
-        return min([first, *timeit.repeat(function, number=1, repeat=min(10, int(1 / first)))])
-
-    seconds = best(lambda: engine.log_likelihoods(next(nearby)[None]))
-    with_gradient = best(lambda: engine.evaluate(next(nearby)))
+    engine = ClosedFormEngine(problem, solver)
+    nearby = (np.array(values) * (1 + step / 1000) for step in range(100))  # Never a cached one.
+    engine.evaluate(next(nearby))
+    timer = timeit.Timer(lambda: engine.log_likelihoods(next(nearby)[None]))
+    first = timer.timeit(1)
+    seconds = min([first, *timer.repeat(min(10, int(1 / first)), 1)])
     tracemalloc.start()
-    ClosedFormEngine(problem, solver, jobs=1).evaluate(next(nearby))
+    ClosedFormEngine(problem, solver).evaluate(next(nearby))
     megabytes = tracemalloc.get_traced_memory()[1] / 1e6
     tracemalloc.stop()
-    return {
-        "rows": len(problem),
-        "seconds": seconds,
-        "seconds_with_gradient": with_gradient,
-        "megabytes": megabytes,
-    }
+    return len(problem), seconds, megabytes
 
 
-def grow(solver, table, model, values):
+def grow(name):
+    solver, table, model, values = GROWING[name]
     sizes = [measure(solver, table(multiple), model, values) for multiple in (1, 10, 100)]
-    growth = {key: math.log(sizes[2][key] / sizes[1][key]) for key in sizes[0]}
-    exponents = {key: round(each / growth["rows"], 2) for key, each in growth.items()}
-    return {"sizes": sizes, "exponents": exponents}
+    rows, seconds, megabytes = zip(*sizes, strict=True)
+    cells = [name, " / ".join(f"{each:,}" for each in rows)]
+    for figures in (1e3 * np.array(seconds), megabytes):
+        exponent = math.log(figures[2] / figures[1]) / math.log(rows[2] / rows[1])
+        cells += [" / ".join(f"{float(f'{each:.2g}'):,g}" for each in figures), f"{exponent:.1f}"]
+    print(f"| {' | '.join(cells)} |", flush=True)
 
 
-def run(verb, source, options):
+def million():
     with TemporaryDirectory() as folder:
-        file, out = source, Path(folder, "out")
-        if callable(source):
-            file, options = Path(folder, "table.csv"), ["--y", "y", *options]
-            source().to_csv(file, index=False)
-        command = [Path(sys.executable).with_name("gpbayes"), verb, file, "--out", out, *options]
-        start = time.perf_counter()
-        process = subprocess.Popen(command, stdout=sys.stderr)
-        usage = os.wait4(process.pid, 0)[2]
-        seconds = time.perf_counter() - start
-        if not (out / "result.json").exists():
-            return {"error": f"gpbayes {verb} wrote no result."}
-        result = json.loads((out / "result.json").read_text())
-    engine = result["engines"]["closed_form"]
-    return {
-        **{key: result[key] for key in ("rows", "rows_checked", "verdict") if key in result},
-        "solver": engine["solver"],
-        "seconds": seconds,
-        "cpu_seconds": usage.ru_utime + usage.ru_stime,
-        "megabytes": usage.ru_maxrss * 1024 / 1e6,  # Linux counts it in units of 1,024 bytes.
-        "effective_draws": min(each["ess"] for each in engine["posterior"].values()),
-    }
+        table = Path(folder, "table.csv")
+        series(1_000_000).to_csv(table, index=False)
+        done = run(["fit", table, "--x", "t", "--y", "y"], Path(folder, "out"))
+    print(f"1,000,000 rows: {done.seconds:.0f} s, {done.gigabytes:.2f} GB, ESS {done.ess:,.0f}")
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or GROWING:
-        figures = run(*RUNS[name]) if name in RUNS else grow(*GROWING[name])
-        print(json.dumps({name: figures}), flush=True)
+    if sys.argv[1:] == ["million"]:
+        million()
+    else:
+        print("| Solver | Rows | Milliseconds | Exponent | Megabytes | Exponent |")
+        print("|---" * 6 + "|")
+        for name in sys.argv[1:] or GROWING:
+            grow(name)
