@@ -6,6 +6,7 @@ from gpbayes.agreement.gaps import MATERIAL, Gap
 from gpbayes.agreement.participant import in_words
 from gpbayes.agreement.plan import Pair
 from gpbayes.records.comparison import Check, Comparison, Level, Quantity, Status
+from gpbayes.spec.model import Likelihood
 
 MOST_REASONS = 3  # One fault trips many checks, and the first few say it best.
 
@@ -75,8 +76,8 @@ def _approximations(pair: Pair, gaps: Sequence[Gap]) -> Iterator[str]:
             gap = max(gaps, key=lambda gap: abs(gap.size))
             error = f" ± {gap.error:.2f}" if gap.error else ""
             yield (
-                f"{said}. Its largest error is {abs(gap.size):.2f}{error} posterior sd, in "
-                f"{gap.subject}; the limit is {MATERIAL}."
+                f"{said}. Its largest error in location is {abs(gap.size):.2f}{error} posterior "
+                f"sd, in {gap.subject}; the limit is {MATERIAL}."
             )
 
 
@@ -95,13 +96,18 @@ def _scope(
         yield f"The plan had {_named(levels)}."
     if unreached:
         yield f"The comparison did not reach {_named(unreached)}."
+    lacks = [q for q in Quantity if q in pair.other.restrictions.lacks]
+    missing = [level for level in Level if level not in levels]
+    latent = pair.problem.likelihood is not Likelihood.GAUSSIAN
     if not pair.problem.free:
         yield "Every parameter is fixed, so there is no optimum or posterior to compare."
-    elif len(levels) < len(Level):
-        missing = [level for level in Level if level not in levels]
+    elif latent and missing == [Level.OPTIMUM] and Quantity.LOG_LIKELIHOOD in lacks:
+        yield "The exact model has no marginal likelihood, and so no optimum to compare."
+        lacks = [q for q in lacks if q not in (Quantity.LOG_LIKELIHOOD, Quantity.GRADIENT)]
+    elif missing:
         yield f"{pair.other.subject} does not offer what it takes to check {_named(missing)}."
-    if lacks := [in_words(q) for q in Quantity if q in pair.other.restrictions.lacks]:
-        yield f"Not compared, since {pair.other.said} has none: {', '.join(lacks)}."
+    if lacks:
+        yield f"Not compared, since {pair.other.said} has none: {', '.join(map(in_words, lacks))}."
     if pair.other.restrictions.fixed_draws and Level.POSTERIOR in levels and not held:
         yield f"The draws of {pair.other.said} are given, so only {pair.reference.said} redrew."
 

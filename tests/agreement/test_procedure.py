@@ -225,7 +225,7 @@ def test_an_approximation_is_measured_and_never_fails(shift, verdict):
     off = after(theirs(shift), "evaluate", lambda d, _: replace(d, log_likelihood=0.0))
     comparison = against(Wrapped(off, approximation=BASIS))
     assert comparison.verdict is verdict
-    error = said(comparison).split("theirs uses HSGP (40 functions). Its largest error is ")[1]
+    error = said(comparison).split("HSGP (40 functions). Its largest error in location is ")[1]
     assert float(error[:4]) == pytest.approx(shift, abs=0.1)
 
 

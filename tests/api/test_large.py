@@ -28,7 +28,7 @@ def test_a_long_series_of_days_is_checked_on_every_row_against_hsgp():
     assert (record["verdict"], record["scope"]) == ("pass", "full")
     assert [each["solver"] for each in record["engines"].values()] == ["toeplitz", "hsgp"]
     assert any("untuned gp.Marginal on 60 rows" in check.name for check in result.checks)
-    assert "Its largest error is" in result.to_html()
+    assert "Its largest error in location is" in result.to_html()
 
 
 def test_detail_too_fine_for_hsgp_to_notice_is_checked_on_a_subset():
