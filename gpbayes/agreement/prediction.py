@@ -3,8 +3,8 @@
 An engine returns only the mixture over the draws that it is given, so Monte Carlo error comes
 from batch means: consecutive runs of thinned draws, one call of `predict` for each.
 
-A rate that is poorly known has its mean and sd in its far tail, where draws do not reach and no
-error can be trusted. So a rate's log is compared everywhere, and the rate where it is well known.
+Away from the data a rate has its mean and sd in its far tail, where draws do not reach and no error
+can be trusted. So its log is compared, and the rate itself only where large counts pin it down.
 """
 
 from collections.abc import Callable, Collection
@@ -29,7 +29,7 @@ BATCHES = 16  # Fewer would make the error itself too uncertain.
 BATCH_SIZES = (4, 16, 64, 256)  # Each draw costs a factorisation, so go on only for evidence.
 SHARP_ENOUGH = 16  # Up to this size, go on for evidence about the sds as well as the means.
 LARGE_TABLE = 1_000  # From so many rows, the first try has one draw in each batch.
-WELL_KNOWN = 0.5  # The sd of a log rate. The rate's kurtosis is then 9; at twice that, it is 114.
+LARGEST_COUNTS = 4  # Rows at which a rate itself is compared.
 COUNTS = (Likelihood.POISSON, Likelihood.NEGATIVE_BINOMIAL)
 
 type Predict = Callable[[Draws, Rows], dict[Quantity, Vector]]
@@ -73,8 +73,7 @@ def _gaps(pair: Pair, rows: Rows, rounding: Rounding, size: int) -> list[Gap]:
     if pair.problem.likelihood in COUNTS and other.restrictions.on_link:
         first, second = (_forecast(side, side.log_rate, rows, size) for side in pair.sides)
         gaps = prediction_gaps(pair, rows, rounding, first, second, " of the log rate")
-        if not len(rows := rows.take(first.variance < WELL_KNOWN**2)):
-            return gaps
+        rows = pair.problem.rows.take(np.argsort(-pair.problem.y, kind="stable")[:LARGEST_COUNTS])
     first = _forecast(reference, reference.predict, rows, size)
     if other.restrictions.averaged:
         second = _as_given(other, rows, first)

@@ -52,13 +52,14 @@ class _Iterate:
 class _Curvature:
     """The factor of A = K + diag(variance), for the pseudo-data at some latent function."""
 
+    factoring: Callable[[Vector], Factor]  # For other variances at the same hyperparameters.
     factor: Factor
     variance: Vector
 
-    @property
-    def log_det(self) -> float:
-        """Of B in equation 3.26, which is A scaled by the variances."""
-        return self.factor.log_det - float(np.log(self.variance).sum())
+
+def _log_det(at: _Curvature | Conditioned) -> float:
+    """Of B in equation 3.26, which is A scaled by the variances."""
+    return at.factor.log_det - float(np.log(at.variance).sum())
 
 
 class Laplace(Marginal):
@@ -89,8 +90,7 @@ class Laplace(Marginal):
         heights = np.full(len(batch["intercept"]), -np.inf)
         for draw, named in enumerate(each_draw(batch)):
             with suppress(np.linalg.LinAlgError):
-                mode, last = self._mode(named, COARSEST if self._at_anchor else COARSE)
-                heights[draw] = self._height(named, mode, self._log_det(named, mode, last))
+                heights[draw] = self._log_likelihood(named)
         return heights
 
     def condition(self, named: Named) -> Conditioned:
@@ -117,8 +117,7 @@ class Laplace(Marginal):
             (mean, variance), moved = plain.at_data(), corrected.at_data()[0]
             by_dispersion = height.sum() - variance @ curvature / 2 + (moved - mean) @ slope
             gradient["dispersion"] = float(by_dispersion)
-        log_det = _Curvature(plain.factor, plain.variance).log_det
-        return self._height(named, mode, log_det), gradient, corrected
+        return self._height(named, mode, _log_det(plain)), gradient, corrected
 
     def joint_log_density(self, named: Named, latent: Vector) -> float:
         """log p(y | f) + log p(f), exactly, for a value of f at every row."""
@@ -167,6 +166,10 @@ class Laplace(Marginal):
         y = self._family(named).draw(latent + np.nan_to_num(offset), rng)
         return np.where(np.isnan(offset), np.nan, y)
 
+    def _log_likelihood(self, named: Named) -> float:
+        mode, last = self._mode(named, COARSEST if self._at_anchor else COARSE)
+        return self._height(named, mode, self._carried(named, mode, last))
+
     def _mode(self, named: Named, tolerance: float) -> tuple[_Iterate, _Curvature]:
         """Algorithm 3.1, with a line search, and keeping a factor for as long as it serves."""
         family, zero = self._family(named), np.zeros(len(self.x))
@@ -187,7 +190,7 @@ class Laplace(Marginal):
         stale, previous = here is not first, 1.0
         for _ in range(MOST_STEPS):
             if stale:
-                curvature = self._curvature(named, here.latent)
+                curvature = self._curvature(named, here.latent, curvature)
             # Only what is left is solved for, so a rough solve's error shrinks with the step.
             slope = self._derivatives(named, here.latent)[0] - here.weights
             move, turn = regress(curvature.variance * slope)
@@ -202,9 +205,12 @@ class Laplace(Marginal):
             stale, previous = size > CONTRACTION * previous, size
         raise np.linalg.LinAlgError("Newton's method found no mode of the latent function.")
 
-    def _curvature(self, named: Named, latent: Vector) -> _Curvature:
+    def _curvature(
+        self, named: Named, latent: Vector, last: _Curvature | None = None
+    ) -> _Curvature:
+        factoring = last.factoring if last else self.solver.factoring(named)
         variance = self._variance(named, latent)
-        return _Curvature(self.solver.factorise(named, variance), variance)
+        return _Curvature(factoring, factoring(variance), variance)
 
     def _variance(self, named: Named, latent: Vector) -> Vector:
         return 1 / np.maximum(self._derivatives(named, latent)[1], LEAST_CURVATURE)
@@ -221,8 +227,8 @@ class Laplace(Marginal):
         constant = np.sum(rows * self._family(named).log_constant(y))
         return float(mode.objective + constant - log_det / 2)
 
-    def _log_det(self, named: Named, mode: _Iterate, last: _Curvature) -> float:
-        """At the mode: from the last factor, to first order, if the next order is negligible.
+    def _carried(self, named: Named, mode: _Iterate, last: _Curvature) -> float:
+        """log det B at the mode: from the last factor to first order, if the rest is negligible.
 
         The slope by the log of a row's curvature is its leverage, for which the anchor's stands in.
         The leverages differ from the anchor's by about log det's change over their sum.
@@ -231,14 +237,14 @@ class Laplace(Marginal):
             there, leverages = self._at_anchor()
             change = last.variance / self._variance(named, mode.latent) - 1
             first, second = float(leverages @ change), leverages @ change**2 / 2
-            if abs(first * (last.log_det - there)) / leverages.sum() + second < 2 * NEGLIGIBLE:
-                return last.log_det + first
-        return self._curvature(named, mode.latent).log_det
+            if abs(first * (_log_det(last) - there)) / leverages.sum() + second < 2 * NEGLIGIBLE:
+                return _log_det(last) + first
+        return _log_det(self._curvature(named, mode.latent, last))
 
     def _leverages(self, named: Named, latent: Vector) -> tuple[float, Vector]:
         """log det B, and each row's posterior variance over its pseudo-datum's."""
         at = self._curvature(named, latent)
-        return at.log_det, 1 - at.variance * at.factor.inverse_diagonal()
+        return _log_det(at), 1 - at.variance * at.factor.inverse_diagonal()
 
     def _corrected(self, plain: Conditioned, mode: _Iterate) -> Conditioned:
         """Move from the mode towards the mean, by ½ Σ (diag Σ ⊙ third derivative).

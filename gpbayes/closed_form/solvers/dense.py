@@ -1,5 +1,6 @@
 """Dense Cholesky: any kernel, O(n³) time and O(n²) memory. The reference for every other solver."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -47,7 +48,13 @@ class Dense(Solver):
         return np.random.default_rng(0).random(self.size) < PILOT_SHARE
 
     def factorise(self, named: Named, variance: Vector) -> Factor:
+        return self._factor(named, self.kernel(named), variance)
+
+    def factoring(self, named: Named) -> Callable[[Vector], Factor]:
         matrix = self.kernel(named)
+        return lambda variance: self._factor(named, matrix.copy(), variance)
+
+    def _factor(self, named: Named, matrix: Matrix, variance: Vector) -> Factor:
         _diagonal(matrix)[:] += variance
         lapack.cholesky(matrix)
         return Cholesky(self.kernel, named, matrix)

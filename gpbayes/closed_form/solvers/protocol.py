@@ -7,10 +7,10 @@ Solvers are called from several threads at once, so they keep no working arrays 
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.linalg.lapack import dpstrf
@@ -137,6 +137,10 @@ class Solver(ABC):
     @abstractmethod
     def factorise(self, named: Named, variance: Vector) -> Factor:
         """Factor K + diag(variance), or raise `LinAlgError`."""
+
+    def factoring(self, named: Named) -> Callable[[Vector], Factor]:
+        """`factorise` for one variance after another, as Newton's method asks."""
+        return partial(self.factorise, named)
 
     @property
     def targets_at_once(self) -> int:
