@@ -12,17 +12,18 @@ from gpbayes.pymc_engine.chain import Chain, Tuning
 from gpbayes.pymc_engine.imports import nutpie
 from gpbayes.pymc_engine.modes import Density, side_by_side
 from gpbayes.pymc_engine.refit import refitted
-from gpbayes.pymc_engine.warp import straightened
+from gpbayes.pymc_engine.warp import is_bent, straightened
 from gpbayes.records.chains import bulk_ess, r_hat, tail_ess
 from gpbayes.tables.arrays import Array, Matrix
 
 CHAINS = 4
-# Whitening leaves the first attempt little to learn.
+# Whitening leaves the first attempt little to learn. A warped posterior mixes well but may
+# diverge under it, and begins with the second.
 ATTEMPTS = (Tuning(60, 0.8), Tuning(80, 0.92), Tuning(150, 0.98), Tuning(300, 0.998))
-# Effective draws for each draw; a normal posterior gives about 1. Below the first figure, divided
-# by the number of the attempt, a fresh start is quicker than going on. Below the second, a fresh
-# start gains from one more chart, though each chart costs a gradient at every step.
-HOPELESS_EFFICIENCY, POOR_EFFICIENCY = 0.25, 0.6
+# Effective draws for each draw; a normal posterior gives 0.6 in its tails. Below the first figure,
+# divided by the number of the attempt, a fresh start is quicker than going on. Below the second, a
+# fresh start gains from one more chart, though each chart costs a gradient at every step.
+HOPELESS_EFFICIENCY, POOR_EFFICIENCY = 0.25, 0.4
 MOST_R_HAT = 1.01  # Vehtari et al. (2021), as is the least tail ESS of 100 a chain.
 LEAST_TAIL_ESS = 100 * CHAINS
 FEWEST_DRAWS = 100  # Of a chain, before its diagnostics mean anything.
@@ -58,9 +59,10 @@ def sample(
     rng = np.random.default_rng(seed)
     budget = MOST_DRAWS_PER_EFFECTIVE * max(ess, LEAST_TAIL_ESS) // CHAINS
     gradients = MOST_GRADIENTS_PER_EFFECTIVE * max(ess, LEAST_TAIL_ESS)
-    for attempt, tuning in enumerate(ATTEMPTS, start=1):
+    bent = warped and is_bent(atlas, rng, threads)
+    for attempt, tuning in enumerate(ATTEMPTS[bent:], start=1 + bent):
         length = max(ess // CHAINS, FEWEST_DRAWS)
-        space = straightened(atlas, rng, threads) if warped else atlas
+        space = straightened(atlas, rng, threads) if bent else atlas
         with ExitStack() as stack:
             running = [
                 stack.enter_context(closing(Chain(space, start, tuning, budget, rng)))

@@ -23,8 +23,8 @@ ELBOWS = np.array([[-2.0], [0.0], [2.0]])  # In sds: where a location may turn.
 FEATURES = 5  # Of each coordinate: the last is for the later scales, the others for locations.
 OWN = [0, 1, 2, -1]  # Where a coordinate keeps its own location, skew, log tail and log scale.
 MOST_VARIABLES = 16  # More would take more trial points than a warp saves gradients.
-GLANCE, STRAIGHT = 80, 0.25  # Normal draws, and a misfit among them under which no warp is fitted.
-ROUNDS, TRIALS = 3, 35  # Of fitting, and the fresh points for each variable in each.
+GLANCE, STRAIGHT = 80, 0.25  # Normal draws, and the mean misfit in log density that is harmless.
+ROUNDS, TRIALS = 3, 40  # Of fitting, and the fresh points for each variable in each.
 TRIAL_DEGREES = 5  # Each coordinate of a trial is Student-t, to look into the tails.
 DEEPEST = 8.0  # Trials count less as they fall this far, and one for each variable, below the top.
 RIDGE = 0.3  # Holds each coefficient to zero, which is no warp.
@@ -144,17 +144,22 @@ class Warp:
         return np.linalg.solve(factor, np.linalg.cholesky(factor @ factor.T)).astype(float)
 
 
-def straightened(atlas: Atlas, rng: np.random.Generator, threads: int) -> Atlas | Warp:
-    """The atlas behind a warp fitted to it, unless it is nearly normal as it is."""
+def is_bent(atlas: Atlas, rng: np.random.Generator, threads: int) -> bool:
+    """Whether the density of a few variables is far from a standard normal's."""
     size = len(atlas.modes[0].point)
     if size > MOST_VARIABLES:
-        return atlas
+        return False
+    z = rng.normal(size=(GLANCE, size))
+    heights = np.array([height for height, _ in side_by_side(atlas.density, z, threads)])
+    ratios = np.maximum(heights, heights.max() - DEEPEST - size) + np.vecdot(z, z) / 2
+    return bool(np.mean(abs(ratios - np.median(ratios))) > STRAIGHT)
+
+
+def straightened(atlas: Atlas, rng: np.random.Generator, threads: int) -> Warp:
+    """The atlas behind a warp that is fitted to it."""
+    size = len(atlas.modes[0].point)
     warp = Warp(atlas, np.zeros((size, FEATURES, size)))
-    y, heights = warp.trials(rng.normal(size=(GLANCE, size)), threads)
-    ratios = heights + np.vecdot(y, y) / 2
-    usual = np.median(ratios)
-    if not np.isfinite(usual) or np.mean(abs(ratios - usual)) < STRAIGHT:
-        return atlas
+    y, heights = np.empty((0, size)), np.empty(0)
     for _ in range(ROUNDS):
         more = warp.trials(rng.standard_t(TRIAL_DEGREES, (TRIALS * size, size)), threads)
         y, heights = np.vstack([y, more[0]]), np.append(heights, more[1])

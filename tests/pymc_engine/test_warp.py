@@ -7,7 +7,7 @@ from scipy import stats
 from gpbayes.pymc_engine import nuts
 from gpbayes.pymc_engine.atlas import Atlas
 from gpbayes.pymc_engine.modes import Mode
-from gpbayes.pymc_engine.warp import FEATURES, Warp, straightened
+from gpbayes.pymc_engine.warp import FEATURES, Warp, is_bent, straightened
 from tests.pymc_engine.test_nuts import assert_has_mean
 
 TILTED = np.array([[1.0, 0.2, 0.0], [0.2, 0.8, -0.3], [0.0, -0.3, 1.5]])
@@ -44,9 +44,10 @@ def test_any_warp_has_the_jacobian_and_the_gradient_of_its_map(seed):
     )
 
 
-def test_a_normal_posterior_is_left_as_it_is():
-    atlas = Atlas(lambda z: (-z @ z / 2, -z), [Mode(np.zeros(3), 0.0, np.eye(3))])
-    assert straightened(atlas, np.random.default_rng(0), threads=1) is atlas
+def test_a_bent_posterior_is_told_from_a_normal_one():
+    normal = Atlas(NORMAL.target, [Mode(np.zeros(3), 0.0, np.eye(3))])
+    rng = np.random.default_rng(0)
+    assert (is_bent(normal, rng, threads=1), is_bent(BENT, rng, threads=1)) == (False, True)
 
 
 def test_a_bent_ridge_is_sampled_rightly():

@@ -14,6 +14,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.linalg import solve
 from scipy.special import log_softmax, softmax
 
@@ -49,7 +50,7 @@ class Curved:
     def like(cls, core: Student) -> Self:
         """A straight one, in which each coordinate is its regression on those before it."""
         whitener = np.linalg.inv(core.root) * np.sqrt(core.scatter.diagonal())
-        parts = []
+        parts: list[ArrayLike] = []
         for i, row in enumerate(whitener):
             slopes = np.zeros((i, 1 + len(BENDS)))
             slopes[:, 0] = -row[:i] / row[i]
@@ -75,8 +76,9 @@ class Curved:
             heights = self.tails.log_density(innovations.T)
         else:
             heights = self._normals(innovations)[0].sum(axis=0)
-        total: Vector = np.log(self.share) + heights - log_scales.sum(axis=0)
-        return total - np.log(self._sds).sum()
+        constant = np.log(self.share) - np.log(self._sds).sum()
+        total: Vector = constant + heights - log_scales.sum(axis=0)
+        return total
 
     def widened(self, widening: float, degrees: float) -> Self:
         """The same bends, with wider innovations and heavy tails."""
@@ -172,4 +174,5 @@ def _emphasis(ratios: Vector, log_weights: Vector) -> Vector:
     """Weights of at most 1, and less where the density is far too high, which does little harm."""
     logs = log_weights + RATIO_POWER * (ratios - np.median(ratios)).clip(-RATIO_LIMIT, RATIO_LIMIT)
     weights: Vector = np.exp(np.minimum(logs - np.quantile(logs, 0.95), 0))
-    return weights / (1 + (ratios - np.average(ratios, weights=weights)).clip(max=0) ** 2 / 4)
+    weights /= 1 + (ratios - np.average(ratios, weights=weights)).clip(max=0) ** 2 / 4
+    return weights
