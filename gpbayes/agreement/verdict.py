@@ -40,9 +40,10 @@ def conclude(
     reasons += [f"{s.subject}: {s.draws.note}" for s in pair.sides if s.draws and s.draws.note]
     reasons += _scope(pair, levels, unreached, len(checks) if verdict is Status.PASS else 0)
     rows = len(pair.problem)
+    subset = f" on a subset, {rows:,} of {total_rows:,} rows"
     return Comparison(
         verdict,
-        _headline(verdict, troubles, f" on {rows:,} of {total_rows:,} rows" * (rows < total_rows)),
+        _headline(verdict, troubles, subset * (rows < total_rows)),
         tuple(reasons),
         tuple(checks),
         levels,
@@ -63,7 +64,7 @@ def _headline(verdict: Status, troubles: Sequence[Check], subset: str) -> str:
     if verdict is Status.FAIL:
         return f"The implementations differ{subset}, first at the {troubles[0].level} level."
     where = f", at the {troubles[0].level} level" if troubles else ""
-    return f"The comparison{subset} is inconclusive{where}."
+    return f"The comparison is inconclusive{subset}{where}."
 
 
 def _approximations(pair: Pair, gaps: Sequence[Gap]) -> Iterator[str]:

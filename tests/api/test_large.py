@@ -41,4 +41,4 @@ def test_detail_too_fine_for_hsgp_to_notice_is_checked_on_a_subset():
     ours, theirs = record["engines"]["closed_form"]["on_subset"], record["engines"]["pymc"]
     assert ours["map"]["parameters"] == pytest.approx(theirs["map"]["parameters"], rel=0.01)
     assert "too coarse" in record["reasons"][-1]
-    assert "on 60 of 4,000 rows" in result.to_html()
+    assert "on a subset, 60 of 4,000 rows" in result.to_html()
