@@ -96,15 +96,17 @@ def changes(pairs: Mapping[str, tuple[Result, Result]]) -> dict[str, tuple[str, 
 def _causes(before: Result, after: Result) -> list[str]:
     """List what was different about the two runs, and so may be why something moved."""
     old, new = before["provenance"], after["provenance"]
+    libraries = [
+        f"{package} ({old['versions'][package]} to {version})"
+        for package, version in new["versions"].items()
+        if old["versions"].get(package, version) != version
+    ]
+    software = {run.get("resume", {}).get("software") for run in (before, after)} - {None}
     return [
         *(["the data"] if old["data_hash"] != new["data_hash"] else []),
         *(["the model"] if _declared(before) != _declared(after) else []),
         *(["the seed"] if old["seed"] != new["seed"] else []),
-        *(
-            f"{package} ({old['versions'][package]} to {version})"
-            for package, version in new["versions"].items()
-            if old["versions"].get(package, version) != version
-        ),
+        *(libraries or (["the installed code"] if len(software) > 1 else [])),
     ]
 
 

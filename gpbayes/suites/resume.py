@@ -5,9 +5,10 @@ step as the result, and any other run into that folder removes it.
 """
 
 import hashlib
+import re
 from collections.abc import Mapping
 from functools import cache
-from importlib.metadata import PackageNotFoundError, version
+from importlib.metadata import PackageNotFoundError, distribution, requires, version
 from pathlib import Path
 from platform import python_version
 
@@ -16,16 +17,38 @@ from gpbayes.spec.study import Study
 from gpbayes.suites.members import tables_of
 from gpbayes.suites.outcomes import Result
 
+PACKAGE = Path(__file__).parents[1]
+SOURCES = (".py", ".html", ".css")
+
 
 def fingerprint(study: Study, seed: int) -> str:
-    """Hash all that decides a result but the versions: model, options, tables and seed."""
+    """Hash all that decides a result but the software: model, options, tables and seed."""
     return _sha256(repr((study, [table.digest for table in tables_of(study)], seed)).encode())
 
 
-def stamped(result: Result, files: Mapping[str, bytes], inputs: str, seconds: float) -> Result:
+@cache
+def software() -> str:
+    """Hash gpbayes's own source and the releases of its dependencies, once for each process.
+
+    An editable install, or one from git, keeps its version number when its code changes.
+    """
+    sources = {
+        path.relative_to(PACKAGE).as_posix(): _sha256(path.read_bytes())
+        for path in PACKAGE.rglob("*")
+        if path.suffix in SOURCES and path.is_file()
+    }
+    needed = (line for line in requires("gpbayes") or () if "extra ==" not in line)
+    releases = [_release(re.split(r"[^\w.-]", line)[0]) for line in sorted(needed)]
+    return _sha256(repr((sorted(sources.items()), releases)).encode())
+
+
+def stamped(
+    result: Result, files: Mapping[str, bytes], inputs: str, made_by: str, seconds: float
+) -> Result:
     """Add the evidence, and the time taken, to a result that is about to be written."""
     hashes = {name: _sha256(content) for name, content in files.items()}
-    return {**result, "resume": {"inputs": inputs, "files": hashes, "seconds": seconds}}
+    stamp = {"inputs": inputs, "software": made_by, "files": hashes, "seconds": seconds}
+    return {**result, "resume": stamp}
 
 
 def finished(folder: Path, inputs: str) -> Result | None:
@@ -35,10 +58,10 @@ def finished(folder: Path, inputs: str) -> Result | None:
         result = read_result(folder) or {}
         stamp = result["resume"]
         hashes = {name: _sha256((folder / name).read_bytes()) for name in result["files"]}
-        same = (stamp["inputs"], stamp["files"]) == (inputs, hashes) and not other_versions(result)
+        same = (stamp["inputs"], stamp["software"], stamp["files"]) == (inputs, software(), hashes)
+        return result if same and not other_versions(result) else None
     except (OSError, KeyError, TypeError):
         return None
-    return result if same else None
 
 
 def other_versions(result: Result) -> list[str]:
@@ -61,6 +84,14 @@ def _installed(package: str) -> str:
         return python_version() if package == "python" else version(package)
     except PackageNotFoundError:
         return "none"
+
+
+def _release(package: str) -> tuple[str, str | None]:
+    """Its version and, if it was installed from a URL, the record of which commit or file."""
+    try:
+        return _installed(package), distribution(package).read_text("direct_url.json")
+    except PackageNotFoundError:
+        return "none", None
 
 
 def _sha256(content: bytes) -> str:

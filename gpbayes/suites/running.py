@@ -100,6 +100,7 @@ def run_suite(
 class _Done:
     result: Result
     files: dict[str, bytes]
+    software: str  # The worker's, which need not be this process's.
     seconds: float
 
 
@@ -129,8 +130,8 @@ def _outcomes(members: Sequence[Member], pool: Executor, settings: Settings) -> 
 
 
 def _timed(task: Task, study: Study, running: Running) -> _Done:
-    start = time.perf_counter()
-    return _Done(*task(study, running), round(time.perf_counter() - start, 3))
+    software, start = resume.software(), time.perf_counter()
+    return _Done(*task(study, running), software, round(time.perf_counter() - start, 3))
 
 
 def _stored(member: Member, done: _Done, inputs: str, settings: Settings) -> Outcome:
@@ -139,7 +140,7 @@ def _stored(member: Member, done: _Done, inputs: str, settings: Settings) -> Out
             f"A worker has {', '.join(others)}, so the result would depend on where it ran. "
             "Install the same versions on every worker."
         )
-    result = resume.stamped(done.result, done.files, inputs, done.seconds)
+    result = resume.stamped(done.result, done.files, inputs, done.software, done.seconds)
     write_folder(settings.folder(member), result, done.files)
     return _judged(member, result, settings)
 

@@ -1,7 +1,8 @@
 import numpy as np
 import pandas as pd
 
-from gpbayes.suites.changes import changes
+from gpbayes.suites.changes import changes, with_changes
+from gpbayes.suites.outcomes import Ending, Outcome, Suite
 from tests.suites.tasks import result
 
 
@@ -49,3 +50,10 @@ def test_predictions_are_compared_at_the_rows_that_both_runs_have():
             "The predictive sd moved at 1 of 2 rows, most at t = 2: from 1 to 2.",
         ),
     }
+
+
+def test_changed_code_is_named_as_a_cause_though_no_version_changed(tmp_path):
+    before, after = (result(mean=m) | {"resume": {"software": str(m)}} for m in (7.0, 7.3))
+    suite = Suite((Outcome("a", "a", Ending.PASS, ""),), tmp_path, ())
+    (outcome,) = with_changes(suite, tmp_path, {"a": before}, {"a": after}).outcomes
+    assert outcome.moved[-1] == "The two runs differ in the installed code."

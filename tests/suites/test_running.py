@@ -99,6 +99,31 @@ def test_a_rerun_repeats_only_what_changed(models, run, tmp_path, monkeypatch):
     assert rerun(run(seed=1)) == ["a", "b"]
 
 
+def test_a_rerun_repeats_everything_once_the_code_or_any_dependency_has_changed(
+    models, run, tmp_path, monkeypatch
+):
+    source = tmp_path / "package/kernels.py"
+    source.parent.mkdir()
+    source.write_text("half = 0.5")
+    monkeypatch.setattr(resume, "PACKAGE", source.parent)
+    monkeypatch.setattr(resume, "software", resume.software.__wrapped__)  # As in a new process.
+    models("a")
+    assert [rerun(run()), rerun(run())] == [["a"], []]
+
+    source.write_text("half = 0.6")
+    assert [rerun(run()), rerun(run())] == [["a"], []]
+
+    installed = resume._installed  # No result.json names the version of Matplotlib.
+    monkeypatch.setattr(resume, "_installed", lambda p: "99" if p == "matplotlib" else installed(p))
+    assert [rerun(run()), rerun(run())] == [["a"], []]
+
+
+def test_a_worker_process_and_its_parent_know_their_software_for_the_same(models, run):
+    models("a")
+    with executor(jobs=1) as pool:
+        assert [rerun(run(pool)), rerun(run(pool))] == [["a"], []]
+
+
 def test_a_run_that_is_stopped_keeps_its_work_and_the_next_carries_on(models, run):
     models("a", "b", "c")
     done = []
