@@ -36,9 +36,21 @@ def _listen(incoming: BinaryIO, calls: SimpleQueue[bytes]) -> None:
 def _answer(call: bytes) -> bytes:
     try:
         return pickle.dumps((pickle.loads(call)(), None))
-    except Exception as error:
-        error.add_note(traceback.format_exc())  # A pickle keeps notes, but no traceback.
-        return pickle.dumps((None, error))
+    except BaseException as error:  # A library may call sys.exit.
+        return pickle.dumps((None, _portable(error)))
+
+
+def _portable(error: BaseException) -> Exception:
+    """The error itself if it survives pickling, or else its words."""
+    copy: object
+    try:
+        copy = pickle.loads(pickle.dumps(error))
+    except Exception:
+        copy = None
+    if not isinstance(copy, Exception):
+        copy = RuntimeError(f"{type(error).__name__}: {error}")
+    copy.add_note("".join(traceback.format_exception(error)))  # A pickle keeps no traceback.
+    return copy
 
 
 if __name__ == "__main__":

@@ -145,3 +145,15 @@ def test_what_a_call_prints_or_reads_does_not_disturb_its_answer():
         assert pool.submit(os.write, 1, b"noise").result() == 5
         assert pool.submit(os.read, 0, 1).result() == b""
         assert pool.submit(bytes, 3_000_000).result() == bytes(3_000_000)
+
+
+@pytest.mark.parametrize(
+    ("code", "said"),
+    [
+        ("raise ValueError('odd', lambda: 0)", "ValueError.*odd"),  # It cannot be pickled.
+        ("raise SystemExit(3)", "SystemExit: 3"),
+    ],
+)
+def test_an_error_that_cannot_travel_is_told_in_words_and_not_as_a_lack_of_memory(code, said):
+    with executor(jobs=1) as pool, pytest.raises(RuntimeError, match=said):
+        pool.submit(exec, code).result()
