@@ -22,7 +22,7 @@ from gpbayes.tables.problem import Problem
 
 MOST_ROWS = 600  # A dense climb to an optimum takes about half a second on as many.
 SIZES = (1.0, 0.1, 0.01)  # Of a starting amplitude.
-# A kernel is suggested if a likelihood of the whole table would take under so many nominal seconds,
+# A model is suggested if a likelihood of the whole table would take under so many nominal seconds,
 # or under so many times what it takes now.
 AFFORDABLE, SLOWER = 0.5, 10.0
 
@@ -91,10 +91,9 @@ class Trial:
         once for each of `stretches`, which multiplies the lengthscale of the `longest` term.
         """
         subject, model = self.subject, self.subject.changed(kernel=kernel)
+        if not (whole := affordable(subject, model)):
+            return None
         try:
-            whole = engine_for(subject.rebound(model, subject.table))
-            if whole.cost > max(AFFORDABLE, SLOWER * subject.engine.cost):
-                return None
             problem = whole.problem.take(self.rows)
             engine = engine_for(problem)
             optima = []
@@ -137,8 +136,9 @@ class Trial:
     def transformed(self, transform: Transform) -> Alternative | None:
         """Fit the same kernel to the log of y. The gain is in the density of y itself."""
         subject, model = self.subject, self.subject.changed(transform=transform)
+        if not (whole := affordable(subject, model)):
+            return None
         try:
-            whole = engine_for(subject.rebound(model, subject.table))
             problem = whole.problem.take(self.rows)
             best = engine_for(problem).optimise(subject.seed)
         except InputError:
@@ -157,6 +157,15 @@ class Trial:
         count = len(self.rows)
         rows = f" on {count:,} of the rows" if count < len(self.subject.problem) else ""
         return f"raises the log marginal likelihood by {alternative.gain:.1f}{rows}"
+
+
+def affordable(subject: Subject, model: Model) -> ClosedFormEngine | None:
+    """The engine for a changed model on the whole table, unless it is refused or too slow."""
+    try:
+        whole = engine_for(subject.rebound(model, subject.table))
+    except InputError:
+        return None
+    return whole if whole.cost <= max(AFFORDABLE, SLOWER * subject.engine.cost) else None
 
 
 def option(name: str, value: object) -> str:

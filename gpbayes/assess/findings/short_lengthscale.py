@@ -8,7 +8,7 @@ from gpbayes.assess.evidence import Evidence
 from gpbayes.assess.subsets import patches
 from gpbayes.records.assessment import Finding
 from gpbayes.records.exhibits import Chart, Figure, Line, Rule
-from gpbayes.records.words import number
+from gpbayes.records.words import duration
 from gpbayes.tables.arrays import Matrix, Vector
 
 MOST_ROWS = 2_000
@@ -31,12 +31,12 @@ def short_lengthscale(evidence: Evidence) -> Finding | None:
         chart = Chart(
             layers, "distance to the nearest input, in lengthscales", "share of inputs closer"
         )
+        length = duration(float(f"{typical[name]:.3g}"), problem.parameter(name).unit)
         return Finding(
             "short_lengthscale",
-            f"{name} is {number(typical[name], 3)} {problem.parameter(name).unit}".rstrip()
-            + f", below the spacing of the inputs: the typical one is {gap:.1f} lengthscales from "
-            "its nearest neighbour. That term is hard to tell from noise, and says little "
-            "between the rows.",
+            f"{name} is {length}, below the spacing of the inputs: the typical one is {gap:.1f} "
+            "lengthscales from its nearest neighbour. That term is hard to tell from noise, and "
+            "says little between the rows.",
             "Give it a prior above the spacing, drop the term, or sample more densely.",
             Figure((chart,), "How far apart the inputs are, as that kernel sees them."),
         )

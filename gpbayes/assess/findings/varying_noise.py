@@ -1,9 +1,11 @@
 """Noise that is larger in some places than the model says, and smaller in others."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
-from gpbayes.assess.alternatives import Trial, option
+from gpbayes.assess.alternatives import Trial, affordable, option
 from gpbayes.assess.axis import Axis
 from gpbayes.assess.evidence import FALSE_ALARM, Evidence
 from gpbayes.assess.residuals import Residuals, contrasts, p_value
@@ -142,12 +144,25 @@ def _waves(x: Vector) -> Matrix:
 
 
 def _remedy(subject: Subject, axis: Axis) -> tuple[str, str]:
-    encoding = subject.problem.encoding
-    columns = (axis.name,) if len(encoding.continuous) > 1 else ()
-    if isinstance(subject.model.noise, Varying) and (basis := encoding.noise_basis):
-        if axis.column not in basis.columns:
-            both = varying(*(encoding.names[column] for column in basis.columns), axis.name)
-            return f"Let the noise vary along {axis.name} too.", option("noise", both)
-        finer = varying(*columns, functions=min(MOST_FUNCTIONS, 2 * basis.functions))
-        return "Let the noise vary in finer detail.", option("noise", finer)
-    return "Let the noise vary.", option("noise", varying(*columns))
+    """What to do, and the option that does it if the whole table can be fitted that way."""
+    encoding, noise = subject.problem.encoding, subject.model.noise
+    if not (isinstance(noise, Varying) and (basis := encoding.noise_basis)):
+        advice = "Let the noise vary."
+        freer = varying(axis.name) if len(encoding.continuous) > 1 else varying()
+    elif axis.column not in basis.columns:
+        advice = f"Let the noise vary along {axis.name} too."
+        columns = (*(encoding.names[column] for column in basis.columns), axis.name)
+        freer = replace(noise, columns=columns, functions=None)
+    else:
+        advice = "Let the noise vary in finer detail."
+        most = MOST_FUNCTIONS // len(basis.columns)
+        if basis.functions >= most:
+            return "The noise cannot vary in finer detail, so fit the stretches apart.", ""
+        freer = replace(noise, functions=min(most, 2 * basis.functions))
+    if not affordable(subject, subject.changed(noise=freer)):
+        return (
+            "This model is too large for more freedom in the noise, so fit the stretches apart; "
+            "Matérn terms on one input take varying noise at any size.",
+            "",
+        )
+    return advice, option("noise", freer)

@@ -1,5 +1,7 @@
 import numpy as np
+import pandas as pd
 
+from gpbayes.assess.findings.varying_noise import varying_noise
 from tests.assess.cases import elpd, found, judged, pasted, quick, wave
 
 
@@ -36,3 +38,27 @@ def test_noughts_and_ones_are_pointed_to_their_likelihood_and_get_no_logarithm()
     fit = quick(wave(120, noise=0.3).assign(y=lambda table: 1 * (table.y > 0.7)))
     assert any("--likelihood bernoulli" in note for note in fit.run.notes)
     assert not any("transform" in finding.paste for finding in fit.findings)
+
+
+def test_varying_noise_is_offered_only_where_the_whole_table_can_afford_it():
+    x = np.arange(6_000.0)
+    noise = (0.1 + 0.5 * (x > 3_000)) * np.random.default_rng(1).standard_normal(len(x))
+    table = pd.DataFrame({"x": x, "y": np.sin(x / 200) + noise})
+
+    def finding(kernel):
+        return varying_noise(judged(table, kernel=f"{kernel}(lengthscale=300, amplitude=1)"))
+
+    assert pasted(finding("matern52")) == {"noise": "varying()"}  # It stays a Kalman filter.
+    refused = finding("rbf")  # It would go from Toeplitz to dense.
+    assert not refused.paste
+    assert "too large" in refused.remedy
+
+
+def test_finer_noise_keeps_the_columns_and_the_level_that_were_given():
+    rng = np.random.default_rng(1)
+    table = wave(200, noise=0).assign(z=rng.uniform(size=200))
+    table["y"] += np.where(abs(table.z - 0.5) < 0.15, 0.6, 0.05) * rng.standard_normal(200)
+    coarse = judged(table, noise="varying('x', 'z', level=HalfNormal(1), functions=2)")
+    assert pasted(varying_noise(coarse)) == {
+        "noise": "varying('x', 'z', level=HalfNormal(1), functions=4)"
+    }
