@@ -123,9 +123,11 @@ def test_every_option_that_a_page_names_exists(page):
     commands = typer.main.get_command(app).commands.values()
     known = {name for each in commands for option in each.params for name in option.opts}
     prose = BLOCK.sub("", page.read_text("utf-8"))
-    spans = [span for span in re.findall(r"`([^`]+)`", prose) if span.startswith("gpbayes ")]
-    named = {option for span in spans for option in re.findall(r" (--[\w-]+)", span)}
-    assert named <= known | {"--help", "--version"}
+    spans = [s for s in re.findall(r"`([^`]+)`", prose) if s.startswith(("gpbayes ", "--"))]
+    named = {option for span in spans for option in re.findall(r"--\w[\w-]*", span)}
+    scripts = "".join(path.read_text("utf-8") for path in ROOT.glob("benchmarks/*.py"))
+    of_others = {"--memory-limit", *re.findall(r'"(--[\w-]+)"', scripts)}  # Dask's comes first.
+    assert named <= known | of_others | {"--help", "--version"}
 
 
 @each_page
