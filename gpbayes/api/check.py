@@ -96,7 +96,7 @@ def conclude(prepared: Prepared, running: Running, crossed: CrossCheck) -> Check
             fits[engine.name] = replace(own, ml=without_priors(engine, own.map, running.seed))
         else:
             fits[engine.name] = whole = fit_closed_form(engine, running, "bayes")
-            if engine.solver == "basis" != own.solver and whole.draws:
+            if engine.solver != own.solver and whole.draws:
                 running.progress("Checking the whole table's solver")
                 comparison = with_solver_checks(comparison, engine, whole.draws.thin(1).flat[0])
         if exact := _draws_in_place_of_laplace(crossed):

@@ -1,6 +1,6 @@
-"""Check the truncated basis that fits a whole table, where PyMC was compared with another solver.
+"""Check the solver that fits a whole table, where PyMC was compared with another.
 
-PyMC vouches for dense Cholesky on a subset, and dense Cholesky vouches here for the basis.
+PyMC vouches for dense Cholesky on a subset, and dense Cholesky vouches here for that solver.
 """
 
 from collections.abc import Iterator
@@ -31,7 +31,7 @@ def with_solver_checks(
             Check(Level.IDENTITY, "closed_form: settled", Status.INCONCLUSIVE, 1, 0, message)
         )
     troubles = [check.message for check in checks if check.status is not Status.PASS]
-    said = "The whole table is fitted in a truncated basis."
+    said = f"The whole table is fitted by the {engine.solver} solver."
     if not troubles:
         said += f" It agreed with dense Cholesky in {len(checks)} further checks."
     elif comparison.verdict is Status.PASS:
@@ -48,13 +48,13 @@ def with_solver_checks(
 
 
 def _against_dense(engine: ClosedFormEngine, values: Values) -> Iterator[Check]:
-    """Within the limits at which the solver counts itself as settled."""
+    """Within the limits at which a truncated basis counts itself as settled."""
     part = subset(engine.problem, DENSE_ROWS)
     try:
         same = engine if part is engine.problem else ClosedFormEngine(part, engine.solver, jobs=1)
     except InputError:
-        message = f"The truncated basis is unchecked: {len(part):,} of the rows make no panel."
-        yield Check(Level.IDENTITY, "basis", Status.INCONCLUSIVE, np.nan, 0, message)
+        message = f"The {engine.solver} solver is unchecked: it cannot take {len(part):,} rows."
+        yield Check(Level.IDENTITY, engine.solver, Status.INCONCLUSIVE, np.nan, 0, message)
         return
     engines = same, ClosedFormEngine(part, "dense", jobs=1)
     query = Query(part.rows.take(scattered(len(part), PREDICTED_ROWS)), on_link=True)
@@ -67,8 +67,8 @@ def _against_dense(engine: ClosedFormEngine, values: Values) -> Iterator[Check]:
     ):
         error = float(np.abs(errors).max())
         message = (
-            f"On {len(part):,} rows, the truncated basis moves the {name.replace('_', ' ')} by "
-            f"{error:.2g}{unit} from that of dense Cholesky."
+            f"On {len(part):,} rows, the {engine.solver} solver moves the {name.replace('_', ' ')} "
+            f"by {error:.2g}{unit} from that of dense Cholesky."
         )
         status = Status.PASS if error < limit else Status.INCONCLUSIVE
-        yield Check(Level.IDENTITY, f"{name} (basis)", status, error, limit, message)
+        yield Check(Level.IDENTITY, f"{name} ({engine.solver})", status, error, limit, message)

@@ -62,7 +62,7 @@ MODEL = {
     "later": _option(Path, "TABLE", "Later observations to score the forecast on."),
     "level": _option(float, "P", "The probability in each interval.  [default: 0.95]"),
     "solver": _option(str, "NAME", "The closed form's solver.  [default: auto]"),
-    "pymc_solver": _option(str, "NAME", "PyMC's: marginal or hsgp.  [default: auto]"),
+    "pymc_solver": _option(str, "NAME", "PyMC's: marginal, hsgp or latent.  [default: auto]"),
     **READING,
 }
 

@@ -154,6 +154,8 @@ class PymcEngine(PlainEngine):
 
         On a large table the answer takes some seconds of fitting, which later calls reuse.
         """
+        if self._asked == "marginal":
+            self._tuned.refuse_too_many_rows()
         if self._asked == "auto" and self.solver == "hsgp" and self.obstacle:
             return SUBSET_ROWS
         return len(self.problem)

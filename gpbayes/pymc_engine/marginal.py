@@ -50,12 +50,16 @@ class Plain:
         mean, variance = part._predict_at(query.rows.x, diag=True, given=given, jitter=0.0)
         return mean, variance
 
-    def _gp(self, parameters: Parameters, component: str | None = None) -> Any:
+    def refuse_too_many_rows(self) -> None:
+        """Before anything large is allocated."""
         if self.size > MOST_ROWS:
             raise InputError(
-                f"PyMC's exact model cannot hold {self.size:,} rows; its limit is {MOST_ROWS:,}. "
-                'Use the solver "auto" or "hsgp", or take a subset of the rows.'
+                f"PyMC's exact model cannot hold {self.size:,} distinct rows; its limit is "
+                f'{MOST_ROWS:,}. Use the solver "auto" or "hsgp", or take a subset of the rows.'
             )
+
+    def _gp(self, parameters: Parameters, component: str | None = None) -> Any:
+        self.refuse_too_many_rows()
         terms = self.problem.terms_of(component)
         return self.process(
             mean_func=pm.gp.mean.Constant(0.0 if component else self.problem.mean),

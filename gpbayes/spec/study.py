@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from gpbayes.spec.errors import InputError
-from gpbayes.spec.model import Model
+from gpbayes.spec.model import Model, choice
 from gpbayes.spec.reading import ReadOptions
 
 type Data = Path | Any  # A file, or a table already in memory.
@@ -49,6 +49,9 @@ class Study:
     forecast: Forecast = field(default_factory=Forecast)
     solver: str = "auto"  # The closed form's.
     pymc_solver: str = "auto"
+
+    def __post_init__(self) -> None:
+        choice(self.pymc_solver, ("auto", "marginal", "hsgp", "latent"), "PyMC solver")
 
     def reading_of(self, source: Data) -> ReadOptions:
         """How to read a table other than `data`, for which the options were given."""

@@ -9,6 +9,7 @@ from gpbayes.tables.panel import Panel
 from gpbayes.tables.problem import Problem
 
 SHARE_OF_VARIANCE = 0.5  # A stretch with less of y's variance has too little of the signal in it.
+ON_GRID = 1e-6  # In steps. The solver has its own, stricter test.
 
 
 def subset(problem: Problem, most: int) -> Problem:
@@ -20,20 +21,29 @@ def subset(problem: Problem, most: int) -> Problem:
         chosen = _block(panel, most)
     elif len(continuous) == 1:
         order = np.argsort(problem.rows.x[:, continuous[0]], kind="stable")
-        chosen = order[_stretch(problem.y[order], most)]
+        chosen = order[_stretch(problem.rows.x[order, continuous[0]], problem.y[order], most)]
     else:
         chosen = np.random.default_rng(0).choice(len(problem), most, replace=False)
     return problem.take(np.sort(chosen))
 
 
-def _stretch(y: Vector, count: int) -> Indices:
-    """Every k-th row of the middle of a series, as close together as still shows it vary."""
-    stride = 1
+def _stretch(x: Vector, y: Vector, count: int) -> Indices:
+    """Every k-th step of the middle of a series, as close together as still shows it vary."""
+    steps, stride = _steps(x), 1
     while True:
-        chosen = (len(y) - count * stride) // 2 + stride * np.arange(count)
-        if y[chosen].var() >= SHARE_OF_VARIANCE * y.var() or 2 * stride * count > len(y):
-            return chosen
+        spaced = np.flatnonzero(steps % stride == 0)
+        chosen = spaced[(len(spaced) - count) // 2 :][:count]
         stride *= 2
+        if y[chosen].var() >= SHARE_OF_VARIANCE * y.var() or np.sum(steps % stride == 0) < count:
+            return chosen
+
+
+def _steps(x: Vector) -> Vector:
+    """Each row's cell, if the sorted inputs are a grid with gaps; or else its number."""
+    gaps = np.diff(x)
+    if gaps.min() > 0 and np.allclose(cells := gaps / gaps.min(), cells.round(), 0, ON_GRID):
+        return np.append(0.0, cells.round().cumsum())
+    return np.arange(float(len(x)))
 
 
 def _block(panel: Panel, most: int) -> Indices:

@@ -22,3 +22,11 @@ def test_sites_by_weeks_keep_a_full_block():
     table = {"site": site, "week": week, "v": np.sin(site + week)}
     x = subset(bind(gb.Model(y="v", kernel="rbf('site') * rbf('week')"), table), 600).rows.x
     assert len(set(x[:, 0])) * len(set(x[:, 1])) == len(x) == 600
+
+
+def test_a_spaced_out_subset_of_a_grid_with_gaps_is_on_a_coarser_grid():
+    rng = np.random.default_rng(0)
+    t = np.flatnonzero(rng.random(7305) > 0.02)
+    part = subset(bind(gb.Model("t", "y"), {"t": t, "y": t + rng.normal(size=len(t))}), 600)
+    gaps = np.diff(part.rows.x[:, 0])
+    assert (len(part), gaps.min(), (gaps % 8).any()) == (600, 8, False)

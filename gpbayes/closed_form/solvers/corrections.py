@@ -7,27 +7,34 @@ coefficient that is free to take any value removes the cell from the likelihood.
 
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
+from scipy.linalg.blas import dtrmm
 
 from gpbayes.closed_form.kernels import Gradient, added
 from gpbayes.closed_form.solvers import lapack
 from gpbayes.closed_form.solvers.protocol import Targets
-from gpbayes.closed_form.solvers.structured import StructuredFactor, StructuredSolver, slices
+from gpbayes.closed_form.solvers.structured import (
+    StructuredFactor,
+    StructuredSolver,
+    indicators,
+    slices,
+)
 from gpbayes.tables.arrays import Array, Indices, Matrix, Vector
 
 REFINEMENTS = 3  # Each gains as many digits as a solve keeps, which is four or more.
 
 
 class Correction:
-    """R⁻¹ and Z, for one factor and one set of features."""
+    """R⁻¹ and Z, for one factor, one set of features U, and `solved`, which is B⁻¹U."""
 
-    def __init__(self, base: StructuredFactor, features: Matrix, precision: float) -> None:
+    def __init__(
+        self, base: StructuredFactor, features: Matrix, solved: Matrix, precision: float
+    ) -> None:
         self.base, self.features, self.precision = base, features, precision
         identity = np.eye(features.shape[1])
-        solved = base.solve(features)
         root = cholesky(precision * identity + features.T @ solved, check_finite=False)
         self.log_det = base.log_det + 2 * float(np.log(root.diagonal()).sum())
         self.inverse_root: Matrix = solve_triangular(root, identity, check_finite=False)
-        self.z = solved @ self.inverse_root
+        self.z: Matrix = dtrmm(1.0, self.inverse_root, solved, side=True, overwrite_b=True)
 
     def solve(self, b: Array) -> Array:
         """Take the features' share out first: B⁻¹b alone can dwarf the answer."""
@@ -58,7 +65,9 @@ class Gapped(StructuredFactor):
     def __init__(self, solver: StructuredSolver, whole: StructuredFactor, cells: Indices) -> None:
         super().__init__(solver, whole.named, whole.variance[cells])
         self.whole, self.cells = whole, cells
-        self.correction = Correction(whole, indicators(cells, len(whole.variance)), precision=0)
+        size = len(whole.variance)
+        gaps = np.delete(np.arange(size), cells)
+        self.correction = Correction(whole, indicators(gaps, size), whole.inverse_columns(gaps), 0)
         self.log_det = self.correction.log_det
 
     def solve(self, b: Array) -> Array:
@@ -92,14 +101,6 @@ def on_cells(solver: StructuredSolver, whole: StructuredFactor, cells: Indices) 
     """A grid's factor as the rows see it."""
     same = np.array_equal(cells, np.arange(len(whole.variance)))
     return whole if same else Gapped(solver, whole, cells)
-
-
-def indicators(cells: Indices, size: int) -> Matrix:
-    """A column for each cell of a grid that is not among `cells`."""
-    missing = np.delete(np.arange(size), cells)
-    columns = np.zeros((len(missing), size)).T
-    columns[missing, np.arange(len(missing))] = 1
-    return columns
 
 
 def integrate_out(log_dets: Vector, grams: Array, precision: Matrix) -> tuple[Vector, Array]:

@@ -12,6 +12,7 @@ from functools import cached_property
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from scipy import sparse
 
 from gpbayes.closed_form.kernels import Batch, Gradient, Named, added, covariance
 from gpbayes.closed_form.matrices import BLOCK_ENTRIES
@@ -24,7 +25,7 @@ from gpbayes.closed_form.solvers.protocol import (
     Targets,
     each_draw,
 )
-from gpbayes.tables.arrays import Array, Matrix, Vector
+from gpbayes.tables.arrays import Array, Indices, Matrix, Vector
 from gpbayes.tables.problem import Term
 
 # Loading Numba and its cache takes about a second, shared among the likelihoods of one fit.
@@ -105,6 +106,10 @@ class StructuredFactor(Factor):
     def variances(self, targets: Targets) -> Vector:
         """The posterior variance at each target."""
 
+    def inverse_columns(self, cells: Indices) -> Matrix:
+        """Some ascending columns of A⁻¹."""
+        return self.solve(indicators(cells, len(self.variance)).toarray())
+
     def gradient(self, weights: Vector) -> Gradient:
         return added([self._trace_gradient, self.quadratic_gradient(weights[:, None])])
 
@@ -165,6 +170,11 @@ def each_gram(
         with suppress(np.linalg.LinAlgError):
             log_dets[draw], grams[draw] = one(draw, named)
     return log_dets, grams
+
+
+def indicators(cells: Indices, size: int) -> sparse.csc_array:
+    """A column for each of some cells."""
+    return sparse.csc_array((np.ones(len(cells)), (cells, range(len(cells)))), (size, len(cells)))
 
 
 def slices(count: int, entries_each: int, entries: int = WORKING_ENTRIES) -> Iterator[slice]:

@@ -19,7 +19,7 @@ from gpbayes.closed_form import kernels
 from gpbayes.closed_form.kernels import Batch, Gradient, Named
 from gpbayes.closed_form.pairs import Pairs
 from gpbayes.closed_form.solvers import compiled, lapack
-from gpbayes.closed_form.solvers.corrections import indicators, integrate_out, on_cells
+from gpbayes.closed_form.solvers.corrections import integrate_out, on_cells
 from gpbayes.closed_form.solvers.grid import Grid, Lattice
 from gpbayes.closed_form.solvers.iterative import conjugate_gradients
 from gpbayes.closed_form.solvers.protocol import Declined, Structure, Targets
@@ -30,6 +30,7 @@ from gpbayes.closed_form.solvers.structured import (
     StructuredSolver,
     crosses,
     each_gram,
+    indicators,
     slices,
 )
 from gpbayes.tables.arrays import Array, Indices, Matrix, Vector
@@ -41,7 +42,7 @@ MOST_REFINEMENTS = 40  # Two or three suffice unless the matrix is singular to w
 CALL_COST, CELL_COST, ENTRY_COST = 2e-5, 1e-7, 1.5e-10
 SUBSTITUTION_COST, TRANSFORM_COST, PRODUCT_COST = 6e-11, 1.2e-7, 1e-10
 FACTOR_COST = 8e-4  # Of the calls that a whole factor and its solves make.
-COPIES = 5  # Arrays with a column for each gap that are alive at once.
+COPIES = 3  # Arrays with a column for each gap that are alive at once.
 VECTORS = 400  # Of the grid's length, most of them to predict between cells.
 
 
@@ -161,7 +162,7 @@ class Toeplitz(StructuredSolver):
         """The cells and the gaps' indicators, with time reversed if that puts the gaps later."""
         last = self.grid.size - 1
         cells = last - self.cells if self.cells.mean() > last / 2 else self.cells
-        return cells, indicators(cells, self.grid.size)
+        return cells, indicators(np.delete(np.arange(last + 1), cells), last + 1).toarray()
 
 
 class _Inverse(StructuredFactor):
@@ -198,6 +199,11 @@ class _Inverse(StructuredFactor):
                 MOST_REFINEMENTS,
             )[0]
         return rows.T.reshape(b.shape)
+
+    def inverse_columns(self, cells: Indices) -> Matrix:
+        rows = np.zeros((len(cells), self.size))
+        compiled.schur.inverse_rows(self.filters, cells, np.zeros(2 * self.size), rows)
+        return rows.T
 
     def inverse_diagonal(self) -> Vector:
         return _running(self.filters[:, :-1])

@@ -126,7 +126,8 @@ class _Factor(StructuredFactor):
     def __init__(self, solver: Woodbury, base: StructuredFactor) -> None:
         super().__init__(solver, base.named, base.variance)
         self.base, self.amplitudes = base, solver.amplitudes(base.named)
-        self.correction = Correction(base, solver.features * self.amplitudes, precision=1)
+        scaled = solver.features * self.amplitudes
+        self.correction = Correction(base, scaled, base.solve(scaled), precision=1)
         self.log_det = self.correction.log_det
 
     def solve(self, b: Array) -> Array:

@@ -88,3 +88,17 @@ def inverse_block(filters: Matrix, cells: Indices, running: Vector, block: Matri
             for other in range(done, len(cells)):
                 block[done, other] = running[cells[other] - k]
             done += 1
+
+
+@loop
+def inverse_rows(filters: Matrix, cells: Indices, running: Vector, rows: Matrix) -> None:
+    """Fill whole rows of T⁻¹ in the same way. `running` is zeros, two for each cell of the grid."""
+    done, size = 0, rows.shape[1]
+    a, b = filters[0, :size], filters[1, :size]
+    for k in range(cells[-1] + 1):
+        row, a_k, b_k = running[size - k : 2 * size - k], a[k], b[k]
+        for i in range(size):
+            row[i] += a_k * a[i] - b_k * b[i]
+        if k == cells[done]:
+            _add(rows[done], 1.0, row)
+            done += 1
