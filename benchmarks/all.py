@@ -31,7 +31,6 @@ BENCHMARKS = {
     "counts": ("benchmarks/counts.py --method map", 5),
     "counts_speed": ("benchmarks/counts_speed.py", 12),
     "counts_large": ("benchmarks/counts_large.py", 10),
-    "counts_error": ("benchmarks/counts_large.py --error", 2),
     "approximations": ("benchmarks/approximations.py", 2),
     "findings": ("benchmarks/findings.py", 10),
     "reliability": ("-m benchmarks.reliability --jobs 2", 25),

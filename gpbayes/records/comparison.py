@@ -50,10 +50,10 @@ class Restrictions:
     values: Values | None = None  # It evaluates and predicts at these hyperparameters only.
     rows: Rows | None = None  # It predicts at these rows only.
     averaged: bool = False  # Whatever it is given, it predicts the average over its own draws.
-    on_link: bool = False  # It heeds `Query.on_link`. Others are compared on their rates alone.
     # How far its predictive means and sds were rounded in a file: one number, or one for each row.
     mean_rounding: float | Vector = 0.0
     sd_rounding: float | Vector = 0.0
+    on_link: bool = False  # It heeds `Query.on_link`. Others are compared on their rates alone.
 
 
 @dataclass(frozen=True)

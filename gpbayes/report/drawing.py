@@ -98,7 +98,7 @@ def _svg(axes: Axes, chart: Chart, width: float) -> bytes:
     label = LINE_HEIGHT * len(_y_label(chart, height).splitlines())
     left = max(0.55, 0.15 + longest_name / CHARACTERS_PER_INCH) + label
     left = 0.2 if chart.bare_y else left
-    right = 0.85 if layers.coloured(chart) else 0.2
+    right = 1.05 if layers.coloured(chart) else 0.2
     bottom, top = 0.48 if chart.x_label else 0.3, 0.18
     inner = width - left - right, height - bottom - top
     drawing.set_size_inches(width, height)

@@ -159,5 +159,5 @@ def test_a_covariance_with_no_factor_has_no_density():
 def test_too_many_rows_are_refused_before_any_matrix_is_made():
     a = np.arange(100_000.0)
     engine = PymcEngine(problem_of(UNIT, {"a": a, "y": np.sin(a)}), solver="marginal")
-    with pytest.raises(InputError, match="100,000 rows"):
+    with pytest.raises(InputError, match="100,000 distinct rows"):
         engine.evaluate(np.ones(1))
