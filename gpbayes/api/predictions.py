@@ -39,6 +39,7 @@ def prediction_table(
             figures[4:, complete] = _figures(prediction.observation, response)
     if targets.rows.exposure is not None:
         figures[4:, np.isnan(targets.rows.exposure)] = np.nan
+        figures[4:, targets.rows.exposure == 0] *= 0
     return framed(targets.inputs, figures, targets.extrapolated(problem))
 
 

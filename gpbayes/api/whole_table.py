@@ -14,6 +14,7 @@ from gpbayes.closed_form.solvers.basis import SETTLED_LIKELIHOOD, SETTLED_SD
 from gpbayes.records.comparison import Check, Comparison, Level, Status
 from gpbayes.records.engine import Draws, Query, Values
 from gpbayes.spec.errors import InputError
+from gpbayes.tables.problem import Problem
 from gpbayes.tables.subset import subset
 
 DENSE_ROWS = 3_000  # Dense Cholesky then takes a few seconds.
@@ -24,7 +25,8 @@ def with_solver_checks(
     comparison: Comparison, engine: ClosedFormEngine, values: Values
 ) -> Comparison:
     """Add checks of the engine's solver at one set of hyperparameters."""
-    checks = list(_against_dense(engine, values))
+    part = subset(engine.problem, DENSE_ROWS)
+    checks = list(_against_dense(engine, part, values))
     if (whole := engine.approximation) and not whole.settled:
         message = f"The fit of every row had not settled: {whole.detail}."
         checks.append(
@@ -33,7 +35,7 @@ def with_solver_checks(
     troubles = [check.message for check in checks if check.status is not Status.PASS]
     said = f"The whole table is fitted by the {engine.solver} solver."
     if not troubles:
-        said += f" It agreed with dense Cholesky in {len(checks)} further checks."
+        said += f" On {len(part):,} rows it agreed with dense Cholesky."
     elif comparison.verdict is Status.PASS:
         headline = (
             f"The comparison on {comparison.rows_checked:,} rows held, but is inconclusive about "
@@ -47,9 +49,8 @@ def with_solver_checks(
     )
 
 
-def _against_dense(engine: ClosedFormEngine, values: Values) -> Iterator[Check]:
+def _against_dense(engine: ClosedFormEngine, part: Problem, values: Values) -> Iterator[Check]:
     """Within the limits at which a truncated basis counts itself as settled."""
-    part = subset(engine.problem, DENSE_ROWS)
     try:
         same = engine if part is engine.problem else ClosedFormEngine(part, engine.solver, jobs=1)
     except InputError:

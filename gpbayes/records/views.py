@@ -210,3 +210,4 @@ class Views:
     pull: Pull | None = None
     ranks: tuple[Ranks, ...] = ()
     prior: PriorView | None = None
+    same_draws: bool = False  # Whether the engines in `scene` were given the same hyperparameters.

@@ -52,7 +52,12 @@ def fit_section(run: Run, views: Views) -> Section:
         if not aside.scene.errors:
             exhibits += [f"The two engines, {terms}:", _figures(run, aside.scene)[0]]
     averaged = [views.scene, *(aside.scene for aside in views.asides if not aside.one_point)]
-    if run.problem.free and any(map(_compared, averaged)):
+    if run.problem.free and views.same_draws:
+        exhibits.append(
+            "Both engines' curves here average the same few draws of the hyperparameters. The "
+            "checks compare each engine's predictions from its own draws."
+        )
+    elif run.problem.free and any(map(_compared, averaged)):
         exhibits.append(
             "Each engine's curves here average a small sample of its hyperparameter draws, so "
             "their difference holds some Monte Carlo error. The checks measure that error."

@@ -65,9 +65,8 @@ def bind(model: Model, source: Source) -> Problem:
             table, encoding.error, used & np.isnan(rows.error), "leaves y without its error"
         )
     if encoding.exposure and rows.exposure is not None:
-        refuse_rows(
-            table, encoding.exposure, used & ~(rows.exposure > 0), "is no exposure for a count"
-        )
+        fault = "is no exposure for a count; if nothing was observed, leave the count blank"
+        refuse_rows(table, encoding.exposure, used & ~(rows.exposure > 0), fault)
     rows, y = rows.take(used), response.forward(y[used])
 
     def position(name: str) -> int:

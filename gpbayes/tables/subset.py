@@ -47,8 +47,15 @@ def _steps(x: Vector) -> Vector:
 
 
 def _block(panel: Panel, most: int) -> Indices:
-    """Some sites over their first times, with several times as many times as sites."""
-    sites = len(panel.first_rows)
+    """Some sites over a run of times, with several times as many times as sites.
+
+    An approximation is at its worst among zeros, so the sites run from the lowest mean to the
+    highest. The times are the first in which they vary.
+    """
+    sites, y = len(panel.first_rows), panel.problem.y
     kept = min(sites, max(math.isqrt(most) // 3, most // len(panel.times), 2))
-    rows = np.flatnonzero(np.isin(panel.site, np.arange(kept) * sites // kept))
-    return rows[np.argsort(panel.problem.rows.x[rows, panel.time], kind="stable")[:most]]
+    ranked = np.argsort(np.bincount(panel.site, y) / np.bincount(panel.site), kind="stable")
+    rows = np.flatnonzero(np.isin(panel.site, ranked[np.linspace(0, sites - 1, kept, dtype=int)]))
+    rows = rows[np.argsort(panel.problem.rows.x[rows, panel.time], kind="stable")]
+    runs = [rows[start : start + most] for start in range(0, max(len(rows) - most, 0) + 1, most)]
+    return next((run for run in runs if y[run].var() >= SHARE_OF_VARIANCE * y[rows].var()), runs[0])

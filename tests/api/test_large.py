@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import gpbayes as gb
-from gpbayes.api import pairing
+from gpbayes.api import pairing, views
 from gpbayes.pymc_engine import engine, growth
 
 
@@ -18,7 +18,8 @@ def _small_limits(monkeypatch):
     monkeypatch.setattr(growth, "SURVEY_FUNCTIONS", 100)
 
 
-def test_a_long_series_of_days_is_checked_on_every_row_against_hsgp():
+def test_a_long_series_of_days_is_checked_on_every_row_against_hsgp(monkeypatch):
+    monkeypatch.setattr(views, "BUDGET", 0)
     day = np.arange(1300)
     y = np.sin(day / 150) + np.sin(2 * np.pi * day / 7) + np.random.default_rng(0).normal(size=1300)
     table = pd.DataFrame({"date": pd.date_range("2001-01-01", periods=len(day)), "y": y})
@@ -28,7 +29,9 @@ def test_a_long_series_of_days_is_checked_on_every_row_against_hsgp():
     assert (record["verdict"], record["scope"]) == ("pass", "full")
     assert [each["solver"] for each in record["engines"].values()] == ["toeplitz", "hsgp"]
     assert any("untuned gp.Marginal on 60 rows" in check.name for check in result.checks)
-    assert "Its largest error in location is" in result.to_html()
+    page = result.to_html()
+    assert "Its largest error in location is" in page
+    assert "average the same few draws" in page
 
 
 def test_detail_too_fine_for_hsgp_to_notice_is_checked_on_a_subset():

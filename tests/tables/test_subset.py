@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 
 import gpbayes as gb
 from gpbayes.tables.bind import bind
@@ -30,3 +31,12 @@ def test_a_spaced_out_subset_of_a_grid_with_gaps_is_on_a_coarser_grid():
     part = subset(bind(gb.Model("t", "y"), {"t": t, "y": t + rng.normal(size=len(t))}), 600)
     gaps = np.diff(part.rows.x[:, 0])
     assert (len(part), gaps.min(), (gaps % 8).any()) == (600, 8, False)
+
+
+def test_a_block_of_sites_has_their_zeros_and_their_outbreak():
+    site, week = np.indices((20, 156)).reshape(2, -1)
+    y = np.where((week > 50) & (site % 7 != 3), 20 + site + week % 9, 0)
+    model = gb.Model(y="y", kernel="rbf('week') + group('site')", likelihood="poisson")
+    part = subset(bind(model, {"site": site, "week": week, "y": y}), 144)
+    totals = pd.Series(part.y).groupby(part.rows.x[:, part.encoding.names.index("site")]).sum()
+    assert (len(part), totals.min(), part.y.max()) == (144, 0, y.max())

@@ -20,6 +20,7 @@ from gpbayes.spec.model import Likelihood
 
 # Each draw costs a factorisation, and a curve's Monte Carlo error is soon thinner than its line.
 FEWEST_DRAWS, MOST_DRAWS = 6, 64
+FEWEST_APART = 16  # With fewer draws each, chance would part two curves by more than the limit.
 LATENT_DRAWS = 1_000
 BUDGET = 0.06  # In the nominal seconds of a likelihood; a prediction takes several times as long.
 
@@ -43,7 +44,7 @@ def look(run: Run, closed_form: ClosedFormEngine, others: Mapping[str, Engine]) 
     main: dict[str, tuple[Engine, Draws]] = {
         "closed_form": (closed_form, representative(run.draws, count))
     }
-    asides = []
+    asides, same_draws = [], False
     for name, engine in others.items():
         if pair := _pair(run, closed_form, name, engine):
             limits = _restrictions(engine)
@@ -55,6 +56,8 @@ def look(run: Run, closed_form: ClosedFormEngine, others: Mapping[str, Engine]) 
                 asides.append(Aside(scene(run, rows_checked, pair, named, aside=True), one_point))
             else:
                 main |= pair
+                if count < FEWEST_APART and LATENT not in pair[name][1].stats:
+                    main[name], same_draws = (engine, main["closed_form"][1]), True
     columns = parameters.columns(run)
     return Views(
         scene=scene(run, problem, main, named),
@@ -66,6 +69,7 @@ def look(run: Run, closed_form: ClosedFormEngine, others: Mapping[str, Engine]) 
         pull=parameters.pull(run, closed_form),
         ranks=parameters.ranks(problem, columns),
         prior=prior_view(problem, run.level, run.provenance.seed, run.draws),
+        same_draws=same_draws,
     )
 
 
