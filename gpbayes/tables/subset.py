@@ -57,5 +57,6 @@ def _block(panel: Panel, most: int) -> Indices:
     ranked = np.argsort(np.bincount(panel.site, y) / np.bincount(panel.site), kind="stable")
     rows = np.flatnonzero(np.isin(panel.site, ranked[np.linspace(0, sites - 1, kept, dtype=int)]))
     rows = rows[np.argsort(panel.problem.rows.x[rows, panel.time], kind="stable")]
-    runs = [rows[start : start + most] for start in range(0, max(len(rows) - most, 0) + 1, most)]
+    starts = range(0, max(len(rows) - most, 0) + 1, most)
+    runs: list[Indices] = [rows[start : start + most] for start in starts]
     return next((run for run in runs if y[run].var() >= SHARE_OF_VARIANCE * y[rows].var()), runs[0])
