@@ -3,7 +3,7 @@
     python benchmarks/all.py [--list] [NAME...]
 
 The output goes to the terminal and to reports/benchmarks/NAME.md. Run nothing else meanwhile. The
-peers are in the dependency group "benchmark". Everything together takes about three hours.
+peers are in the dependency group "benchmark". Everything together takes two to three hours.
 """
 
 import argparse
@@ -25,12 +25,12 @@ BENCHMARKS = {
     "solvers": ("benchmarks/solvers.py", 1),
     "scaling": ("benchmarks/scaling.py", 2),
     "million": ("benchmarks/scaling.py million", 2),
-    "hsgp": ("benchmarks/pymc_large.py hsgp", 6),
+    "hsgp": ("benchmarks/pymc_large.py hsgp", 2),
     "prediction": ("benchmarks/pymc_large.py prediction", 2),
     "workers": ("benchmarks/workers.py --groups 4 --repeats 1", 3),
     "counts": ("benchmarks/counts.py --method map", 5),
-    "counts_speed": ("benchmarks/counts_speed.py", 12),
-    "counts_large": ("benchmarks/counts_large.py", 10),
+    "counts_speed": ("benchmarks/counts_speed.py", 7),
+    "counts_large": ("benchmarks/counts_large.py", 6),
     "approximations": ("benchmarks/approximations.py", 2),
     "findings": ("benchmarks/findings.py", 10),
     "reliability": ("-m benchmarks.reliability --jobs 2", 25),
