@@ -20,6 +20,7 @@ GRADIENT_COST = 3  # In likelihoods.
 FEWEST_STARTS = 2
 HANDFUL = 12  # Candidates for one start, screened without gradients at a tenth of a climb's cost.
 MOST_HOPS = 3
+FEW_INPUTS = 50  # On so few, a fit without noise can hold some of the mass too.
 NEW_PEAK = 0.01  # A gain in log density that is more than polish.
 MOST_ITERATIONS = 500
 LEVEL = 1e-3  # A slope in a log parameter below which the climb is over.
@@ -69,7 +70,7 @@ class Climber:
                 "The covariance is singular at every start that was tried. Let the noise be "
                 "fitted or give it a larger value, and check the scale of any fixed amplitude."
             )
-        if self.surface.height is Height.DENSITY:
+        if self.surface.height is Height.DENSITY or len(self.surface.marginal.x) <= FEW_INPUTS:
             noiseless = self.starts.without_noise(self.surface.values(peaks[0].point))
             peaks = self._explore(list(islice(noiseless, affordable)), peaks)
         for _ in range(MOST_HOPS if thorough else 0):

@@ -101,7 +101,7 @@ class Starts:
     def without_noise(self, values: Vector) -> Iterator[Matrix]:
         """Starts in which short lengthscales explain all that a fit takes for noise.
 
-        Such a fit holds little of the mass, but on few rows it can have the highest density.
+        On few rows such a fit can have the highest density, and a little of the mass.
         """
         roles = np.array([parameter.role.value for parameter in self.problem.free])
         for shorter in SHORTER if Role.NOISE in roles and Role.LENGTHSCALE in roles else ():

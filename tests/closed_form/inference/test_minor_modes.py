@@ -21,3 +21,10 @@ def test_the_map_is_found_where_short_lengthscales_replace_the_noise(table, heig
     """The heights are those that PyMC's search reaches."""
     found = ClosedFormEngine(bind(*simulate(table)[:2])).optimise(0)
     assert found.log_posterior > height - 0.01
+
+
+def test_a_little_mass_without_noise_is_found_on_few_rows():
+    draws = ClosedFormEngine(bind(*simulate(165)[:2])).sample(4000, 0)
+    covariance = np.cov(np.log(draws.flat).T, aweights=draws.weights)
+    correlation = covariance[0, 2] / np.sqrt(covariance[0, 0] * covariance[2, 2])
+    assert correlation == pytest.approx(0.36, abs=0.05)  # By quadrature; 0.25 without that mass.
