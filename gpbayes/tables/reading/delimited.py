@@ -15,7 +15,7 @@ from pyarrow import csv as arrow_csv
 
 from gpbayes.spec.errors import InputError
 from gpbayes.spec.reading import ReadOptions, option
-from gpbayes.tables.reading import layout, limits
+from gpbayes.tables.reading import layout, limits, split_numbers
 from gpbayes.tables.reading.table import Table
 
 # A tie goes to the earlier delimiter, which is less likely to occur inside a value.
@@ -26,9 +26,6 @@ USUAL_ENCODINGS = ["utf-8", "windows-1252"]
 MAX_HEAD_CHARACTERS = 2_000_000  # Characters searched for the header.
 ROWS_COMPARED = 50  # So many rows below a header are compared with its width.
 SPACED_COMMENT = r"(?m)^[ \t]*#(?!N/A).*|[ \t]#(?:[ \t].*)?$"
-# Two neighbouring cells that may be one number, cut at its comma.
-SPLIT_THOUSANDS = re.compile(r"(?<![^,]) *[-$€£]*([1-9]\d{0,2}),(?=\d{3}(\.\d+)?,)")
-SPLIT_DECIMALS = re.compile(r"(^|,) *-?\d+,\d+,")
 
 
 @dataclass(frozen=True)
@@ -84,10 +81,12 @@ def _decoded(name: str, content: bytes, encoding: str | None) -> str:
         if decoded.original_encoding in (decoded.detector.sniffed_encoding, *USUAL_ENCODINGS):
             text = None if decoded.contains_replacement_characters else decoded.unicode_markup
     if text is None or "\0" in text:
+        line = text and 1 + text.count("\n", 0, text.index("\0"))
+        cause = f": line {line} holds a null character" if line else ""
         raise InputError(
-            f"{name} is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}. If it is text, "
-            f"name its encoding with {option('encoding')}. If it is an archive such as tar, unpack "
-            "it. Otherwise save it as CSV, Excel or Parquet."
+            f"{name} is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}{cause}. If it is "
+            f"text, name its encoding with {option('encoding')}. If it is an archive such as tar, "
+            "unpack it. Otherwise save it as CSV, Excel or Parquet."
         )
     for line_end in ("\r\r\n", "\r\n", "\r"):
         text = text.replace(line_end, "\n")
@@ -182,9 +181,8 @@ def _body(name: str, text: str, header: Header) -> pd.DataFrame:
     body = None if spaced else _regular_rows(rows, header)
     if body is None:
         body = _ragged_rows(name, rows, header)
-        ends_blank = width > 2 and ((body[1] != "") & (body[width - 1] == "")).any()
-        if header.delimiter == "," and (header.widest > width or ends_blank):
-            _refuse_split_numbers(name, rows, header)
+        if header.delimiter == "," and header.widest > width:
+            split_numbers.refuse_longer_rows(name, rows, header.last_line, width)
     body.index += header.last_line
     if '"' in text and len(body) <= text.count("\n") + (not text.endswith("\n")):
         breaks = np.sum([column.str.count("\n") for _, column in body.items()], axis=0)
@@ -196,10 +194,12 @@ def _body(name: str, text: str, header: Header) -> pd.DataFrame:
     body = body.iloc[1:]
     for _, beyond in body.iloc[:, width:].items():
         if (filled := beyond.str.strip() != "").any():
-            raise _misshapen(name, filled.idxmax(), "more", width)
+            raise layout.misshapen(name, filled.idxmax(), "more", width)
     # With nothing to mark an empty cell, a short row does not say which value it lacks.
     if spaced and (short := (body[0] != "") & (body[width - 1] == "")).any():
-        raise _misshapen(name, short.idxmax(), "fewer", width)
+        raise layout.misshapen(name, short.idxmax(), "fewer", width)
+    if header.delimiter == ",":
+        split_numbers.refuse_shifted_rows(name, body.iloc[:, :width])
     return body.iloc[:, :width]
 
 
@@ -218,41 +218,6 @@ def _refuse_swallowed_rows(name: str, line: int, spanned: list[str], delimiter: 
             f"{line + len(others)}, and takes in what look like rows of data. Remove the mark or, "
             "if they are one cell, its line breaks."
         )
-
-
-def _refuse_split_numbers(name: str, text: str, header: Header) -> None:
-    """Refuse a row that an unquoted 1,050 has made longer than others."""
-    width, reader = len(header.names), csv.reader(io.StringIO(text), skipinitialspace=True)
-    next(reader)  # The stand-in for the header.
-    rows = {}
-    with suppress(csv.Error):  # A cell of over 128 KB ends the search.
-        for row in filter(any, reader):
-            rows[header.last_line + reader.line_num - 1] = row
-    shortest = min((len(row) for row in rows.values() if len(row) > 1), default=0)
-    # If the last column is always filled, a stray comma at the end is the likelier cause.
-    last_filled = all(any(row[width - 1 :]) for row in rows.values())
-    cuts: dict[int, dict[int, int]] = {}  # What stands before a doubtful comma, by column and line.
-    for line, row in rows.items():
-        if len(row) <= shortest:
-            continue
-        joined = "".join(cell.replace(",", " ") + "," for cell in row)
-        split = SPLIT_THOUSANDS.search(joined) or (
-            not last_filled and SPLIT_DECIMALS.search(joined)
-        )
-        if len(row) > width and row[width - 1] and split:
-            raise _misshapen(name, line, "more", width)
-        for found in SPLIT_THOUSANDS.finditer(joined if row[-1] else ""):
-            cuts.setdefault(joined.count(",", 0, found.start(1)), {})[line] = int(found[1])
-    # Rows that fit the header are in doubt if the shortest rows are nearer to 1,050 than to 1.
-    unsplit = pd.DataFrame([row for row in rows.values() if cuts and len(row) == shortest])
-    for at, cut in cuts.items():
-        least = pd.to_numeric(unsplit[at], errors="coerce").abs().min() if at < shortest else 0
-        if least > max(cut.values()) * 1000**0.5:
-            raise InputError(
-                f"{name}, line {min(cut)}: {','.join(rows[min(cut)][at : at + 2])} may be one "
-                "number or two. Write it without its comma or, if they are two, end the shorter "
-                "rows with a comma."
-            )
 
 
 def _regular_rows(text: str, header: Header) -> pd.DataFrame | None:
@@ -288,7 +253,7 @@ def _ragged_rows(name: str, text: str, header: Header) -> pd.DataFrame:
     except pd.errors.ParserError as error:
         if found := re.search(r"in line (\d+)", str(error)):
             line = header.last_line + int(found[1]) - 1
-            raise _misshapen(name, line, "more", len(header.names)) from None
+            raise layout.misshapen(name, line, "more", len(header.names)) from None
         start = re.search(r"at row (\d+)", str(error))
         raise InputError(
             f"{name}, line {header.last_line + (int(start[1]) if start else 0)}: "
@@ -309,15 +274,3 @@ def _blanked(text: str, header: Header) -> str:
         return line[0] if is_row or '"' in line[0] else ""
 
     return re.sub(r"(?m)^#.*", unless_row, text)
-
-
-def _misshapen(name: str, line: int, comparison: str, width: int) -> InputError:
-    advice = (
-        "Put quotation marks around a value that holds the delimiter"
-        if comparison == "more"
-        else "Write NA for a missing value"
-    )
-    return InputError(
-        f"{name}, line {line}: there are {comparison} values than the table's {width} columns. "
-        f"{advice}. {layout.ADVICE} --delimiter sets what parts the cells."
-    )

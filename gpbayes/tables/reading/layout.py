@@ -93,6 +93,19 @@ def given_names(name: str, columns: Sequence[str], width: int) -> tuple[str, ...
     return tuple(map(clean_name, columns))
 
 
+def misshapen(name: str, line: int, comparison: str, width: int) -> InputError:
+    """The error for a line with "more" or "fewer" values than the table has columns."""
+    advice = (
+        "Put quotation marks around a value that holds the delimiter"
+        if comparison == "more"
+        else "Write NA for a missing value"
+    )
+    return InputError(
+        f"{name}, line {line}: there are {comparison} values than the table's {width} columns. "
+        f"{advice}. {ADVICE} --delimiter sets what parts the cells."
+    )
+
+
 def may_be_data(row: Row, width: int) -> bool:
     """Tell a row from prose where there is no header: it is full, or it is mostly values.
 

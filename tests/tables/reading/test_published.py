@@ -134,6 +134,9 @@ def test_given_names_serve_workbooks_and_frames(tmp_path):
         ((FILES / "unquoted_thousand.csv").read_text(), "line 9: there are more values"),
         ("x,y,note\n1,2,\n2,1,5,\n", "line 3: there are more values"),
         ("x,y,note\n1,950\n2,980,wet\n3,1,050\n", "line 4: 1,050 may be one number or two"),
+        ("x,y,note\n1,950,\n2,1,050\n", "line 3: 1,050 may be one number or two"),
+        ("x,y,note\n1,950,dry\n2,1,120\n3,980,wet\n", "line 3: 1,120 may be one number or two"),
+        ("x,y,flag,note\n1,$950,A,\n2,$1,120.5,B\n", "line 3: .1,120.5 may be one number"),
         ("x,y,z,note\n1,9500,7\n2,10,250,8\n", "line 3: 10,250 may be one number or two"),
     ],
     ids=lambda value: value[:12],
@@ -150,7 +153,12 @@ def test_a_stray_comma_and_a_note_of_several_lines_are_harmless(saved):
 
 @pytest.mark.parametrize(
     "content",
-    ["x,y,depth\n1,950\n2,905,120\n", "x,y,depth\n1,3\n2,1,120\n", "x,y,depth\n1,950,\n2,1,120\n"],
+    [
+        "x,y,depth\n1,950\n2,905,120\n",
+        "x,y,depth\n1,3\n2,1,120\n",
+        "x,y,depth\n1,950,\n2,1.0,120\n",
+        "x,depth,town\n500,80,Ayr\n2,120,Ely\n",
+    ],
 )
 def test_a_last_column_that_few_rows_fill_is_no_split_number(saved, content):
     assert saved(content, ["depth"]).numbers("depth")[1] == 120
