@@ -116,7 +116,7 @@ def bind(model: Model, source: Source, known: Encoding | None = None) -> Problem
         refuse_rows(table, encoding.exposure, used & ~(rows.exposure > 0), fault)
     rows, y = rows.take(used), response.forward(y[used])
     if products:
-        encoding = covariates.with_coefficients(encoding, model, products, rows.x)
+        encoding = covariates.with_coefficients(encoding, model, products, table, rows.x)
         rows = encoding.rows(rows.x, rows.error, rows.exposure)
 
     def position(name: str) -> int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from decimal import Decimal
 from functools import cache
 from itertools import product
 
@@ -16,6 +17,7 @@ from gpbayes.tables.encoding import Coefficient, Encoding
 from gpbayes.tables.inputs import Input, LabelInput, TimeInput, holds_words, measured_input
 from gpbayes.tables.problem import KernelFactor, Parameter, Role, Term
 from gpbayes.tables.reading import Table
+from gpbayes.tables.reading.cells import typed_value
 
 MAX_COEFFICIENTS = 200  # Each costs a solve, and a line of the report.
 # The sine of the angle between a column and the span of those before it. Below the first, it is
@@ -41,12 +43,14 @@ def with_variables(encoding: Encoding, products: Products, table: Table) -> Enco
     return replace(encoding, covariates=extra)
 
 
-def with_coefficients(encoding: Encoding, model: Model, products: Products, x: Matrix) -> Encoding:
+def with_coefficients(
+    encoding: Encoding, model: Model, products: Products, table: Table, x: Matrix
+) -> Encoding:
     """Add the design's columns, given the variables `x` of the rows that are fitted."""
     variables = encoding.variables
     terms = [tuple(map(variables.index, term)) for term in products]
     levels = {
-        i: _levels(each, x[:, i])
+        i: _levels(each, x[:, i], table.categories.get(each.name, ()))
         for i, each in enumerate(variables)
         if isinstance(each, LabelInput) and any(i in term for term in terms)
     }
@@ -149,30 +153,32 @@ def products_of(model: Model, table: Table) -> Products:
     @cache
     def learn(variable: ColumnUse) -> Input:
         name = table.find(variable.column)
-        words = not variable.function and not _holds_numbers(table, name)
-        words = words and holds_words(table, name) and not table.is_time(name)
-        if variable.function == "factor" or words:
+        if variable.function == "factor" or (not variable.function and _holds_labels(table, name)):
             return LabelInput.learn(table, name)
         return measured_input(table, variable, model.time_unit)
 
     return [[*map(learn, covariate.variables(table.has))] for covariate in model.covariates]
 
 
-def _holds_numbers(table: Table, name: str) -> bool:
-    """True and False are words, and numbers too."""
+def _holds_labels(table: Table, name: str) -> bool:
+    """Whether a column is categorical, or holds words. True and False count as numbers."""
+    if name in table.categories:
+        return True
     try:
         table.numbers(name)
     except InputError:
-        return False
-    return True
+        return holds_words(table, name) and not table.is_time(name)
+    return False
 
 
-def _levels(column: LabelInput, codes: Vector) -> tuple[int, ...]:
-    """The codes that occur, in alphabetical order of their labels, but with 2 before 10."""
+def _levels(column: LabelInput, codes: Vector, categories: Sequence[str]) -> tuple[int, ...]:
+    """The codes that occur, in the order of any `categories`; or else numbers, and then words."""
+    positions = {label: position for position, label in enumerate(categories)}
 
-    def order(code: int) -> tuple[int, str]:
+    def order(code: int) -> tuple[int, Decimal, str]:
         label = column.labels[code]
-        return len(label) if label.isdecimal() else np.iinfo(int).max, label.casefold()
+        number = value if isinstance(value := typed_value(label), Decimal) else Decimal("inf")
+        return positions.get(label, len(positions)), number, label.casefold()
 
     return tuple(sorted(np.unique(codes).astype(int).tolist(), key=order))
 

@@ -1,6 +1,7 @@
 """The design matrix of a model's covariates, against columns written out by hand."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from gpbayes.spec.errors import InputError
@@ -42,6 +43,20 @@ def test_the_design_is_coded_as_in_r(covariates, expected):
     found = design(*covariates)
     assert list(found) == list(expected)
     assert np.array(list(found.values())) == pytest.approx(np.array(list(expected.values()), float))
+
+
+@pytest.mark.parametrize(
+    ("covariate", "column", "levels"),
+    [
+        ("g", pd.Categorical([*"lhmlhmlh"], categories=[*"xlmh"]), ["m", "h"]),
+        ("g", pd.Categorical(DIET, categories=[10, 1, 2]), ["1", "2"]),
+        ("g", pd.cut(PRICE, [0, 2, 10]), ["(2, 10]"]),
+        ("factor(g)", DIET / 4, ["0.5", "2.5"]),
+        ("factor(g)", DIET / 2 - 1, ["0", "4"]),
+    ],
+)
+def test_the_reference_is_the_first_category_or_the_lowest_number(covariate, column, levels):
+    assert list(design(covariate, g=column)) == [f"g[{level}]" for level in levels]
 
 
 def test_a_level_of_rows_that_are_left_out_has_no_coefficient():

@@ -109,7 +109,13 @@ def _from_frame(
     names = tuple(clean_name(cell_text(column)) for column in frame.columns)
     columns = {i: _plain(frame.iloc[:, i]).array for i in range(len(names))}
     cells = pd.DataFrame(columns, range(len(frame))).set_axis(rows)
-    return Table(name, names, cells, "row", options, in_memory=first_row is None)
+    categories = {
+        column: tuple(clean_name(cell_text(each)) for each in dtype.categories)
+        for column, dtype in zip(names, frame.dtypes, strict=True)
+        if isinstance(dtype, pd.CategoricalDtype)
+    }
+    in_memory = first_row is None
+    return Table(name, names, cells, "row", options, in_memory=in_memory, categories=categories)
 
 
 def _plain(column: pd.Series) -> pd.Series:

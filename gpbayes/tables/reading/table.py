@@ -1,7 +1,7 @@
 """A table whose cells are converted only when the model asks for their column."""
 
 import hashlib
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -54,6 +54,7 @@ class Table:
     na_labels: frozenset[str] = frozenset()  # Columns in which "NA" is known to be a label.
     verbatim: frozenset[str] = frozenset()  # Columns that gpbayes wrote, which hold no codes.
     in_memory: bool = False  # The rows go by the index of the user's DataFrame, not by a file's.
+    categories: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # Of pandas, in order.
     # What has been worked out so far, by the position of its column.
     _numbers_read: dict[int, NDArray[np.float64]] = field(
         default_factory=dict, init=False, repr=False
