@@ -19,9 +19,9 @@ from gpbayes.tables.inputs import MONTH_END, Input, TimeInput, in_utc, on_clock
 
 OFF_GRID = 1e-6  # In steps: more than rounding error, less than any real irregularity.
 MIN_ON_GRID = 0.8  # The share of a regular series' gaps that are whole steps.
-MIN_COMMON = (
-    0.3  # A weekday or a time belongs to a calendar at this share of the commonest's count.
-)
+# A weekday or a time belongs to a calendar if it has this share of the commonest one's count.
+MIN_COMMON = 0.3
+SUNDAY_TO_THURSDAY = (6, 0, 1, 2, 3)  # The working week where the weekend starts on Friday.
 MAX_DAYS_IN_MONTH = 3  # As in a series of ten-day periods.
 # A date within this share of a gap from a date of the calendar stands for it. A holiday or the
 # length of a month moves a date by less, and Sunday is further than that from Monday.
@@ -121,6 +121,7 @@ def _rules(days: pd.DatetimeIndex) -> Iterator[tuple[DayRule, float]]:
     yield from (
         ((each,), 1) for each in (offsets.BDay(), offsets.BMonthEnd(), offsets.BMonthBegin())
     )
+    yield tuple(offsets.Week(weekday=day) for day in SUNDAY_TO_THURSDAY), 2
     weekdays = _common(days.day_of_week).tolist()
     if len(weekdays) == 1:
         yield (offsets.LastWeekOfMonth(weekday=weekdays[0]),), 1

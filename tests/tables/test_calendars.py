@@ -70,6 +70,12 @@ def test_a_month_end_that_a_holiday_moved_is_not_forecast_again():
     assert forecast(past, horizon="3 months") == dates[-3:].tolist()
 
 
+@pytest.mark.parametrize("count", [6, 8, 10])
+def test_one_weekend_shows_a_week_from_sunday_to_thursday(count):
+    dates = pd.bdate_range("2024-03-03", periods=20, freq="C", weekmask="Sun Mon Tue Wed Thu")
+    assert forecast(dates[:count], until=dates[-1].isoformat()) == dates[count:].tolist()
+
+
 def test_ten_day_periods_start_on_their_days():
     days = pd.date_range("2023-01-01", "2024-03-31")
     dates = days[days.day.isin([1, 11, 21])]
