@@ -10,7 +10,7 @@ from statistics import NormalDist
 import numpy as np
 import pandas as pd
 
-from gpbayes.api.predictions import LAST_COLUMNS
+from gpbayes.api.predictions import EXCEEDS, LAST_COLUMNS
 from gpbayes.records.folder import FORMAT, PREDICTIONS, read_result
 from gpbayes.records.paths import is_private
 from gpbayes.spec.errors import InputError, listed
@@ -162,7 +162,8 @@ def _predictions(before: Result, after: Result, limit: float) -> Iterator[str]:
         return
     old, new = before["predictions"], after["predictions"]
     # Releases differ in their columns of figures, so only the inputs have to match.
-    earlier, inputs = ([name for name in table if name not in LAST_COLUMNS] for table in (old, new))
+    figures = (*LAST_COLUMNS, EXCEEDS)
+    earlier, inputs = ([name for name in table if name not in figures] for table in (old, new))
     if not inputs or inputs != earlier or not {"mean", "sd"} <= set(old):
         return
     old, new = (table.drop_duplicates(inputs).set_index(inputs) for table in (old, new))

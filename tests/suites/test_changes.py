@@ -59,6 +59,13 @@ def test_predictions_are_compared_though_one_release_wrote_more_figures():
     assert "from 5 to 9" in said
 
 
+def test_a_probability_of_exceeding_does_not_tell_rows_apart():
+    before = predicting(t=[1], mean=[5], sd=[1], p_exceeds=[0.1])
+    after = predicting(t=[1], mean=[9], sd=[1], p_exceeds=[0.9])
+    (said,) = changes({"a": (before, after)})["a"]
+    assert "most at t = 1: from 5 to 9" in said
+
+
 def test_changed_code_is_named_as_a_cause_though_no_version_changed(tmp_path):
     before, after = (result(mean=m) | {"resume": {"software": str(m)}} for m in (7.0, 7.3))
     suite = Suite((Outcome("a", "a", Ending.PASS, ""),))
