@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gpbayes.records.folder import MODEL_FILE, PREVIOUS, read_result
 from gpbayes.records.paths import is_private, without_folders
 from gpbayes.spec.errors import InputError, listed
 from gpbayes.spec.model_file import folder_name, is_model_file
@@ -127,10 +128,19 @@ def _model_files(folder: Path) -> list[Path]:
         if is_model_file(path)
         and path.name != "pyproject.toml"
         and not any(part.startswith(".") for part in path.parts)
+        and not _is_output(folder, path)
     ]
     if not found:
         raise InputError(f"{folder} holds no model files. Their names end in .toml.")
     return found
+
+
+def _is_output(folder: Path, path: Path) -> bool:
+    """Whether a model within `folder` is one that a suite built, or a copy in ``previous/``."""
+    if path.name != MODEL_FILE or not path.parent.name:
+        return False
+    result = read_result(folder / path.parent)
+    return "resume" in result or (bool(result) and path.parent.parent.name.startswith(PREVIOUS))
 
 
 def in_memory(study: Study, by: str | None) -> Study:

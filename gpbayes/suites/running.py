@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from gpbayes.api.results import Fit
 
 INDEX, JUNIT = "index.html", "junit.xml"
+REMOVED = "removed"  # It takes the place of the verdict of a member that has left the suite.
 
 type Task = Callable[[Study, Running], tuple[Result, dict[str, bytes]]]
 
@@ -97,7 +98,8 @@ def run_suite(
     # Read first, because the earlier run may be the one that this run replaces.
     names = [member.name for member in members]
     earlier = earlier_results(settings.against, names) if settings.against else {}
-    last = {each["name"]: each["label"] for each in read_result(settings.out).get("models", ())}
+    index = read_result(settings.out)
+    last = {each["name"]: each["label"] for each in index.get("models", ())}
     absent = {name: last[name] for name in last.keys() - names}
     known = {}
     for outcome in _outcomes(members, pool, settings):
@@ -105,6 +107,13 @@ def run_suite(
             outcome = _withdrawn(outcome, absent, settings)
         known[outcome.name] = outcome
         progress(outcome)
+    # Another command may share the folder, and its members have not left its own suite.
+    if absent and index["provenance"]["command"] == settings.command:
+        for name in absent:
+            try:
+                withdraw(settings.folder(name), REMOVED, "It is no longer a member of the suite.")
+            except InputError as error:
+                notes = [*notes, without_folders(str(error))]
     suite = Suite(tuple(known[name] for name in names), tuple(notes))
     if settings.against:
         now = {m.name: read_run(settings.folder(m.name)) for m in members if known[m.name].result}
@@ -172,12 +181,14 @@ def _stored(member: Member, done: _Done, inputs: str, settings: Settings) -> Out
     return _judged(member, result, settings)
 
 
-def _withdrawn(outcome: Outcome, absent: Mapping[str, str], settings: Settings) -> Outcome:
+def _withdrawn(outcome: Outcome, absent: dict[str, str], settings: Settings) -> Outcome:
     """Withdraw the earlier verdict of a member that has none now, and those of its groups.
 
-    A model that cannot be read is not split by --by, so its groups are among the `absent`.
+    A model that cannot be read is not split by --by, so its groups are taken out of `absent`.
     """
     groups = [name for name, label in absent.items() if label.startswith(f"{outcome.label} ")]
+    for name in groups:
+        del absent[name]
     try:
         for name in (outcome.name, *groups):
             withdraw(settings.folder(name), outcome.ending, _public(outcome).message)

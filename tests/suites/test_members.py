@@ -4,6 +4,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from gpbayes.records.folder import write_folder
 from gpbayes.spec.errors import InputError
 from gpbayes.spec.model_file import read_study
 from gpbayes.suites.members import folder_names, plan
@@ -26,6 +27,13 @@ def test_a_folder_gives_each_of_its_models_once_even_the_broken_ones(folder):
     assert [(m.label, m.name) for m in (one, two)] == [("one", "one"), ("deep/two", "deep_two")]
     assert len(one.study.data) == 4
     assert "There is no file" in str(two.study)
+
+
+def test_a_suites_own_output_is_not_among_its_models(folder):
+    for edit in ("", "# Edited."):
+        write_folder(folder / "built", {}, {"model.toml": MODEL + edit})
+    write_folder(folder / "reports/one", {"resume": {}}, {"model.toml": MODEL})
+    assert [member.label for member in plan([folder], read_study)[0]] == ["built/model", "one"]
 
 
 def test_models_of_one_name_are_told_apart_without_their_absolute_paths(folder):

@@ -209,6 +209,21 @@ def test_a_member_without_a_verdict_leaves_no_earlier_pass(
     assert verdicts("a*/result.json") == ["pass"] * count
 
 
+def test_a_model_that_left_the_suite_loses_its_pass_unless_the_command_is_another(
+    models, run, tmp_path
+):
+    models("a", "b", "c")
+    run(command="first")
+    for name, command in (("a", "first"), ("b", "second")):
+        (tmp_path / f"{name}.toml").unlink()
+        run(command=command)
+    folders = ("a", "a/previous/1", "b")
+    results = (
+        json.loads((tmp_path / "out" / each / "result.json").read_text()) for each in folders
+    )
+    assert [result["verdict"] for result in results] == ["removed", "pass", "pass"]
+
+
 def test_an_edited_index_or_junit_file_is_kept(models, run, tmp_path):
     models("a")
     run()
