@@ -70,7 +70,7 @@ class Ranking:
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
         """Write the report and ``result.json``. An earlier result is kept in ``previous/``."""
-        return write_folder(Path(folder), self.to_dict(), {REPORT: self.to_html()})
+        return write_folder(Path(folder).expanduser(), self.to_dict(), {REPORT: self.to_html()})
 
     def __repr__(self) -> str:
         return f"<Ranking: {conclusions(self.standings)[0]}>"

@@ -81,7 +81,7 @@ def as_study(model: ModelSource, data: Data | None, options: Options) -> Study:
             raise InputError("Give the data: a DataFrame, or the path of a table.")
         study = Study(model, data)
     else:
-        study = model if isinstance(model, Study) else read_study(Path(model))
+        study = model if isinstance(model, Study) else read_study(Path(model).expanduser())
     given: dict[str, Any] = {k: v for k, v in {"data": data, **options}.items() if v is not None}
     forecast = {f.name: given.pop(f.name) for f in fields(Forecast) if f.name in given}
     return replace(study, forecast=study.forecast.overridden(**forecast), **given)

@@ -5,7 +5,6 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass
 from functools import partial
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -16,7 +15,7 @@ from gpbayes.api.options import ModelSource, Options, Running, as_study
 from gpbayes.api.pace import watched
 from gpbayes.api.prepare import prepare
 from gpbayes.api.results import in_notebook
-from gpbayes.api.runs import LIBRARIES, PYMC_LIBRARIES, closed_form
+from gpbayes.api.runs import PYMC_LIBRARIES, closed_form, library_versions
 from gpbayes.closed_form import ClosedFormEngine
 from gpbayes.records.charts import Code, Page, Section
 from gpbayes.records.comparison import Status
@@ -105,7 +104,7 @@ class SbcResult:
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
         """Write ``report.html`` and ``result.json``, keeping an earlier result in ``previous/``."""
-        return write_folder(Path(folder), self.to_dict(), {REPORT: self.to_html()})
+        return write_folder(Path(folder).expanduser(), self.to_dict(), {REPORT: self.to_html()})
 
     def __repr__(self) -> str:
         return f"<SbcResult: {self.title}. {self.calibration.headline}>"
@@ -167,7 +166,7 @@ def sbc_study(study: Study, running: Running, replicates: int, executor: Executo
             seed=running.seed,
             progress=running.progress,
         )
-    table, versions = prepared.table, {name: version(name) for name in LIBRARIES + PYMC_LIBRARIES}
+    table, versions = prepared.table, dict(library_versions(*PYMC_LIBRARIES))
     return SbcResult(
         study.title or f"{problem.response.name} by {listed(problem.encoding.names)}",
         problem,

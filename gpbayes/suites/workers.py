@@ -68,31 +68,42 @@ def _local(cores: int, owner: str) -> Iterator[Executor]:
 
 
 @contextmanager
+def _silenced(logger: logging.Logger) -> Iterator[None]:
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
+
+
+@contextmanager
 def _cluster(address: str, owner: str) -> Iterator[Executor]:
     try:
         from distributed import Client
     except ImportError:
         raise InputError("--scheduler needs Dask. Install gpbayes with its dask extra.") from None
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # Failures come back as results.
-    try:
-        client = Client(address, timeout=SECONDS_TO_CONNECT, set_as_default=False)
-    except (OSError, ValueError, TypeError) as error:
-        raise InputError(
-            f"No Dask scheduler answers at {address} ({error}). Start one with `dask scheduler`, "
-            "and give the address that it prints, such as tcp://127.0.0.1:8786."
-        ) from None
-    with client:
+    with _silenced(logging.getLogger("distributed")):  # Failures come back as results.
         try:
-            client.wait_for_workers(1, timeout=SECONDS_TO_FIRST_WORKER)
-        except TimeoutError:
+            client = Client(address, timeout=SECONDS_TO_CONNECT, set_as_default=False)
+        except (OSError, ValueError, TypeError) as error:
             raise InputError(
-                f"The scheduler at {address} has no workers. Start one: dask worker {address}"
+                f"No Dask scheduler answers at {address} ({error}). Start one with "
+                "`dask scheduler`, and give the address that it prints, such as "
+                "tcp://127.0.0.1:8786."
             ) from None
-        threads = client.get_executor(pure=False)
-        try:
-            yield threads
-        finally:
-            if client.status == "running":
-                with suppress(OSError):  # A lost worker's child processes have ended with it.
-                    threads.shutdown(wait=False)
-                    client.run(dismiss, owner, on_error="ignore")
+        with client:
+            try:
+                client.wait_for_workers(1, timeout=SECONDS_TO_FIRST_WORKER)
+            except TimeoutError:
+                raise InputError(
+                    f"The scheduler at {address} has no workers. Start one: dask worker {address}"
+                ) from None
+            threads = client.get_executor(pure=False)
+            try:
+                yield threads
+            finally:
+                if client.status == "running":
+                    with suppress(OSError):  # A lost worker's child processes have ended with it.
+                        threads.shutdown(wait=False)
+                        client.run(dismiss, owner, on_error="ignore")
