@@ -80,6 +80,20 @@ def test_the_function_matches_a_gibbs_sampler(repeats):
     assert_allclose(found.sd, sd, rtol=0.1)
 
 
+def test_a_row_beside_doubtful_ones_does_not_drag_the_function_away():
+    """Each lone input has three rows that disagree, and more rows are doubtful than are drawn."""
+    rng = np.random.default_rng(0)
+    x = np.repeat(3.0 * np.arange(12), 3)
+    y = np.repeat(rng.normal(size=12), 3) + 0.06 * rng.standard_t(2, 36) * np.linspace(1, 3, 36)
+    kernel = "rbf(amplitude=2, lengthscale=Gamma(2, 2))"
+    engine = engine_for({"x": x, "y": y}, kernel, **FIXED | {"noise": 0.08})
+    draws = Draws(np.linspace(0.999, 1.001, 50)[None, :, None], "nuts")
+    found = engine.predict(draws, query(engine, x)).function
+    mean, sd = function_moments(x, y, 1, 2, 0.08, 3)
+    assert_allclose((found.mean - mean) / sd, 0, atol=0.15)
+    assert_allclose(found.sd, sd, rtol=0.2)  # At the first input, EP misses a faint, distant mode.
+
+
 def test_the_corrected_marginal_likelihood_matches_simple_monte_carlo():
     table, rng = heavy(8), np.random.default_rng(0)
     table["y"][3] += 3

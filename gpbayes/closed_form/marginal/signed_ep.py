@@ -69,7 +69,7 @@ class RowSites:
         """Each y, as its cavity and the noise predict it."""
         mean, variance = self.marginals
         cavity = variance / np.maximum(1 - self.precision * variance, np.finfo(float).eps)
-        return Convolved(self.student, self.y - mean + cavity * self._slopes, cavity)
+        return Convolved(self.student, self.y - mean + cavity * self.slopes, cavity)
 
     @cached_property
     def lower_bound(self) -> float:
@@ -80,7 +80,7 @@ class RowSites:
     def log_evidence(self) -> float:
         """EP's log marginal likelihood (Rasmussen and Williams, equation 3.65)."""
         cavity = self.tilted.variance
-        of_sites = (np.log(self.marginals[1] / cavity) - cavity * self._slopes**2) / 2
+        of_sites = (np.log(self.marginals[1] / cavity) - cavity * self.slopes**2) / 2
         return float(self._log_mass + (self.tilted.log_density - of_sites).sum())
 
     def mismatch(self) -> tuple[Vector, Vector]:
@@ -119,7 +119,8 @@ class RowSites:
         return swept
 
     @property
-    def _slopes(self) -> Vector:
+    def slopes(self) -> Vector:
+        """Those of the sites' logs, at the posterior mean."""
         return self.pull - self.precision * self.marginals[0]
 
     @property
