@@ -22,7 +22,8 @@ type LogDensity = Callable[[Vector], tuple[float, Vector]]  # A log density and 
 type Maximum = tuple[float, Vector]  # A log density, and the point that has it.
 
 STARTS, STARTS_WHEN_SMALL = 10, 32
-RESTARTS = 8
+RESTARTS, MAX_ROUNDS = 8, 4  # In a round. Terms that trade their scales may take several rounds.
+MIN_GAIN = 0.1  # In log density. Less is the same maximum, found more closely.
 MIN_RESTART_DISTANCE = 0.7  # A factor of two in a lengthscale.
 # A mode whose log density is this far below the best holds no mass, however wide it may be.
 MAX_MODE_DEPTH = 15.0
@@ -158,9 +159,14 @@ class ModeSearch:
         )
 
     def _explore(self, log_density: LogDensity, maxima: list[Maximum]) -> list[Maximum]:
-        """Add the maxima that restarts from the best one reach."""
-        more = self._maximise_from(log_density, self._restarts(maxima[0][1])[:RESTARTS])
-        return sorted(maxima + more, key=lambda maximum: -maximum[0])
+        """Add the maxima that restarts from the best one reach, until none of them is higher."""
+        for _ in range(MAX_ROUNDS):
+            logp, point = maxima[0]
+            more = self._maximise_from(log_density, self._restarts(point)[:RESTARTS])
+            maxima = sorted(maxima + more, key=lambda maximum: -maximum[0])
+            if not maxima[0][0] > logp + MIN_GAIN:
+                break
+        return maxima
 
     def _restarts(self, point: Vector) -> list[Vector]:
         """The point with all its lengthscales changed, or a period, or a single lengthscale."""
