@@ -78,7 +78,9 @@ FAMILIES = (
     Family(1, "matern52()", _matern(2.5), transform="log"),
     Family(1, "rbf()", _matern(2.5), solver="toeplitz", layout="grid"),
     Family(1, "matern32()", _matern(1.5), solver="state_space"),
-    Family(1, "rbf() + group('site')", _matern(2.5), solver="repeats", layout="repeats"),
+    Family(
+        1, "rbf() + group('site')", _matern(2.5), solver="repeats", layout="repeats", rows=(10, 150)
+    ),
     Family(1, IN_SPACE_AND_TIME, _matern(2.5), (2,), solver="kronecker", layout="panel"),
     Family(1, IN_SPACE_AND_TIME, _matern(2.5), (2,), solver="basis", layout="panel"),
     Family(
@@ -134,6 +136,9 @@ def simulate(seed):
     if flaw == "step":
         signal += 2.0 * (x[:, 0] > 0.6)
     sites = rng.integers(4, size=rows)
+    if family.layout == "repeats":  # Its solver needs each input to recur at other sites.
+        inputs = len(np.unique(x, axis=0))
+        sites = (sites[np.arange(rows) % inputs] + np.arange(rows) // inputs) % 4
     if "group" in family.expression:
         signal += rng.normal(0, 0.7, 4)[sites]
 
