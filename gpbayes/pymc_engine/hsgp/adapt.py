@@ -38,6 +38,10 @@ SETTLED_WITHIN = 0.03  # Posterior sds: about the Monte Carlo error of 1,000 eff
 # The basis is tested at these distances from the mode, in posterior sds. Each comes with its
 # leeway: how many times larger the error may be there, where the posterior has less mass.
 SHELLS = ((1.5, 1.0), (3.0, 8.0))
+# Below the lengthscales that it was sized for, a small basis escapes the penalty for rough
+# functions, which can give the posterior a false tail. So it is also sized for shorter ones, for as
+# long as it stays cheap and their log density is within this much of the mode's.
+TAIL_DEPTH = 8.0
 PROBES = 150  # Rows at which predictions are compared.
 
 
@@ -87,6 +91,7 @@ class _Adapter:
         rows = np.random.default_rng(0).permutation(len(problem))
         few = problem if len(problem) < 1.5 * PILOT_ROWS else problem.take(rows[:PILOT_ROWS])
         self._pilot = Posterior(TunedMarginal(few))
+        self._tail: list[tuple[Vector, float]] = []  # Points, each with its leeway.
 
     def pilot(self) -> list[PosteriorMode]:
         """Modes of the exact model on some rows, improved on all rows with a generous basis."""
@@ -111,9 +116,9 @@ class _Adapter:
         if not self.problem.free:
             return modes
         search = ModeSearch(posterior, start_values(posterior), self.jobs)
-        return worth_sampling(
-            search.modes([mode.point for mode in modes], explore=False), posterior.size
-        )
+        found = search.modes([mode.point for mode in modes], explore=False)
+        self._tail = self._tail or _short_tail(posterior, found[0])
+        return worth_sampling(found, posterior.size)
 
     def basis(
         self, modes: Sequence[PosteriorMode], tolerance: float, allowance: float = 1.0
@@ -121,8 +126,7 @@ class _Adapter:
         """A basis for the posterior around the modes."""
         requirements = [
             Requirement(self._pilot.to_values(point), tolerance * leeway)
-            for mode in modes
-            for point, leeway in _around(mode, modes[0])
+            for point, leeway in self._points(modes)
         ]
         basis = basis_for(self.problem, self.x, requirements)
         if len(basis) > allowance * self.max_functions:
@@ -138,7 +142,7 @@ class _Adapter:
     ) -> float:
         """How far the finer basis moves the posterior or the predictions, in posterior sds."""
         finer = Posterior(fine)
-        points, leeways = zip(*(p for mode in modes for p in _around(mode, modes[0])), strict=True)
+        points, leeways = zip(*self._points(modes), strict=True)
         gaps = np.array([finer.log_density(p)[0] - posterior.log_density(p)[0] for p in points])
         # Tilting a normal log density by d over one sd moves its mean by d sds.
         tilts = np.nan_to_num(abs(gaps - gaps[0]) / leeways / SHELLS[0][0])
@@ -151,6 +155,10 @@ class _Adapter:
         if not np.isfinite(shifts).all():  # One of the two has no Cholesky factor at the mode.
             return np.inf
         return float(max(tilts.max(), np.nan_to_num(shifts / new.sd).max()))
+
+    def _points(self, modes: Sequence[PosteriorMode]) -> list[tuple[Vector, float]]:
+        """Where the basis must hold, the heaviest mode first, each with its leeway."""
+        return [each for mode in modes for each in _around(mode, modes[0])] + self._tail
 
     def _survey(self, point: Vector) -> list[PosteriorMode]:
         """Search again, with room for each term's lengthscales to be far shorter.
@@ -170,10 +178,7 @@ class _Adapter:
         basis = reaching(short)
         if len(basis) > self.max_functions:
             raise TooLarge
-        halvings = [
-            np.log(2) * np.isin(problem.names, [name for f in t.factors for name in f.lengthscales])
-            for t in problem.terms
-        ]
+        halvings = _halvings(problem)
         left = dict.fromkeys(range(len(halvings)), int(np.log2(MAX_SURVEY_SHRINKAGE)))
         while open_terms := [term for term in left if left[term] > 0]:
             poorest = min(open_terms, key=[len(each) for each in basis.terms].__getitem__)
@@ -196,6 +201,28 @@ def _around(mode: PosteriorMode, heaviest: PosteriorMode) -> list[tuple[Vector, 
         for distance, leeway in SHELLS
         for axis in axes
         for side in (-1, 1)
+    ]
+
+
+def _short_tail(posterior: Posterior, mode: PosteriorMode) -> list[tuple[Vector, float]]:
+    """The mode with one term's lengthscales shorter, while that has mass, each with its leeway."""
+    points = []
+    for halving in filter(np.any, _halvings(posterior.problem)):
+        # Each lengthscale that is halved doubles the functions needed.
+        for times in range(int(np.log(CHEAP_FUNCTIONS / posterior.size) / halving.sum())):
+            point = mode.point - (times + 1) * halving
+            drop = mode.logp - posterior.log_density(point)[0]
+            if not drop < TAIL_DEPTH:
+                break
+            points.append((point, float(np.exp(max(drop, 0) / 2))))
+    return points
+
+
+def _halvings(problem: Problem) -> list[Vector]:
+    """For each term, what to take from a point to halve its lengthscales."""
+    return [
+        np.log(2) * np.isin(problem.names, [name for f in t.factors for name in f.lengthscales])
+        for t in problem.terms
     ]
 
 

@@ -13,6 +13,8 @@ from gpbayes.pymc_engine.hsgp import adapt
 from gpbayes.records.comparison import Level, Status
 from gpbayes.records.engine import Draws, Query
 from gpbayes.spec.errors import InputError
+from gpbayes.tables.bind import bind
+from tests.agreement.simulated import simulate
 from tests.pymc_engine.planted import with_too_few_functions, with_too_tight_a_box
 from tests.pymc_engine.problems import (
     at,
@@ -32,6 +34,15 @@ def error_in_sds(engine, values, x, component=None):
     found = engine.predict(Draws.point(values), Query(engine.problem.encoding.rows(x), component))
     errors = [found.function.mean - mean, found.function.sd - np.sqrt(variance)]
     return (np.abs(errors) / np.sqrt(variance)).max()
+
+
+def test_a_small_basis_gives_the_posterior_no_false_tail_of_short_lengthscales():
+    model, rows, _ = simulate(12092)  # A slow wave under much noise.
+    problem = bind(model, rows)
+    engine, exact = PymcEngine(problem, solver="hsgp"), ClosedFormEngine(problem)
+    short = engine.optimise(0).values * [1 / 7, 1, 1]
+    expected = exact.evaluate(short).log_likelihood
+    assert engine.evaluate(short).log_likelihood == pytest.approx(expected, abs=0.5)
 
 
 def test_hsgp_reproduces_the_motorcycle_fit_over_the_rows_it_must_cover():
