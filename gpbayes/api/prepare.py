@@ -13,7 +13,7 @@ from gpbayes.spec.errors import InputError, listed
 from gpbayes.spec.reading import Precedent, Spelling
 from gpbayes.spec.study import Data, Study
 from gpbayes.spec.terms import Auto
-from gpbayes.tables.bind import bind, columns_of, measured_columns
+from gpbayes.tables.bind import bind, columns_of, measured_columns, read_response
 from gpbayes.tables.derived import binned, with_sites
 from gpbayes.tables.encoding import Rows
 from gpbayes.tables.future import future_rows
@@ -78,7 +78,7 @@ def prepare(study: Study) -> Prepared:
         later = _other(study, problem, forecast.later, columns_of(study.model, table.has))
         # A fault in it should not wait for the end of the fit.
         problem.encoding.refuse_unseen_levels(later, problem.encoding.encode(later))
-        later.numbers(study.model.y)
+        read_response(study.model, later)
     if forecast.derived:
         minus = None if forecast.minus is None else _place(study, problem, forecast.minus)
         derived = Derived.of(problem, forecast, of_terms or asked or blocks[0], minus)

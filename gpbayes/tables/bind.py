@@ -83,9 +83,7 @@ def bind(model: Model, source: Source, known: Encoding | None = None) -> Problem
     The `known` encoding of a larger table keeps its covariates, though some may be constant here.
     """
     table = read_table(source, wanted=columns_of(model))
-    response = Response(table.find(model.y), model.transform)
-    y = table.numbers(response.name)
-    _check_response(table, response, model, y)
+    response, y = read_response(model, table)
     observed = ~np.isnan(y)
     if not observed.any():
         raise InputError(f'{table.name} has no rows with a value of "{response.name}".')
@@ -208,7 +206,10 @@ def _refuse_words(encoding: Encoding, table: Table) -> None:
             )
 
 
-def _check_response(table: Table, response: Response, model: Model, y: Vector) -> None:
+def read_response(model: Model, table: Table) -> tuple[Response, Vector]:
+    """The column to model and its values, if the transform and the likelihood allow them all."""
+    response = Response(table.find(model.y), model.transform)
+    y = table.numbers(response.name)
     refuse_too_large(table, response.name, y)
     if response.transform:
         refuse_rows(table, response.name, y <= -response.shift, f"has no {response.transform}")
@@ -220,6 +221,7 @@ def _check_response(table: Table, response: Response, model: Model, y: Vector) -
     refuse_rows(table, model.trials or "", trials % 1 > 0, "is not a whole number of trials")
     wrong |= y > support.highest * trials
     refuse_rows(table, response.name, wrong, support.fault)
+    return response, y
 
 
 def _noise_basis(

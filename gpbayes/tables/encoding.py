@@ -210,7 +210,7 @@ class Encoding:
 
 
 def refuse_rows(table: Table, column: str, wrong: Mask, fault: str) -> None:
-    """Refuse the first of the `wrong` rows, naming it and its number."""
+    """Refuse the first of the `wrong` rows, naming it and its value."""
     if wrong.any():
         first = int(wrong.argmax())
         value = table.numbers(column)[first]

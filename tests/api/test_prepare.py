@@ -111,3 +111,13 @@ def test_a_forecast_of_days_stays_on_days():
 def test_a_forecast_keeps_to_the_columns_clock(frequency, zone, option):
     times = pd.date_range("2024-03-01", periods=10, freq=frequency, tz=zone)
     assert series(times[:3], **option) == times[3:].tolist()
+
+
+@pytest.mark.parametrize(
+    ("settings", "value", "message"),
+    [({"likelihood": "poisson"}, 2.5, "is not a count"), ({"transform": "log"}, 0, "has no log")],
+)
+def test_a_later_value_that_the_model_rules_out_is_refused_before_the_fit(settings, value, message):
+    model, table = gb.Model("t", "v", "rbf()", **settings), {"t": [1, 2, 3], "v": [4, 2, 5]}
+    with pytest.raises(gb.InputError, match=f'row 1: {value} in "v" {message}'):
+        prepared(model, table, later={"t": [4, 5], "v": [3, value]})
