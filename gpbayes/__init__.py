@@ -6,7 +6,7 @@ Names that need NumPy are imported on first use, so that the command line starts
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from gpbayes.spec.arguments import checked, explained
+from gpbayes.spec.arguments import checked, checked_on_error
 from gpbayes.spec.errors import InputError
 from gpbayes.spec.kernels import (
     constant,
@@ -96,10 +96,10 @@ __all__ = [
 def _publish(name: str, thing: Any) -> None:
     """Export a function or a class, so that bad arguments to it raise `InputError`."""
     if not isinstance(thing, type):
-        thing = (checked if name in _LAZY else explained)(thing)
+        thing = (checked if name in _LAZY else checked_on_error)(thing)
         thing.__module__ = __name__  # Pickle looks a function up by its module and name.
     elif name not in _LAZY and thing is not InputError:
-        thing.__init__ = explained(thing.__init__)  # type: ignore[misc]
+        thing.__init__ = checked_on_error(thing.__init__)  # type: ignore[misc]
     globals()[name] = thing
 
 

@@ -87,7 +87,8 @@ def central_difference(problem: Problem, asked: Forecast, named: Named, x: Matri
     columns = list(columns_of(terms))
     spreads = problem.rows.x[:, columns].std(axis=0)
     share = ROUGH_STEP if any(each.kind.spec.derivatives == 1 for each in factors) else STEP
-    # Roughness shortens only the kernel's own step: along a nearly flat input, rounding is the foe.
+    # Only the kernel's step shrinks for roughness. Along a nearly flat input, a shorter step would
+    # lose the slope to rounding.
     steps = np.minimum(
         [share * finest_step(terms, named, column) for column in columns],
         STEP * np.where(spreads > 0, spreads, np.inf),

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpbayes.tables.arrays import Array
 
-MOST_READ = 2_000  # Nine numbers in ten show all the digits of their format.
+MAX_VALUES_READ = 2_000  # Nine numbers in ten show all the digits of their format.
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Digits:
     @classmethod
     def of(cls, values: Array) -> Self:
         """Read the shortest spelling of each number, which is how it was written."""
-        some = np.ravel(values)[:: 1 + np.size(values) // MOST_READ]
+        some = np.ravel(values)[:: 1 + np.size(values) // MAX_VALUES_READ]
         spelled = [Decimal(repr(value)).normalize().as_tuple() for value in some.tolist() if value]
         return cls(
             max((-int(each.exponent) for each in spelled), default=0),

@@ -23,6 +23,8 @@ TITLES = {
     "short_lengthscale": "the fit varies faster than the data can show",
     "prior_sensitivity": "the model's assumptions pull against the data",
     "uninformed_parameters": "the data say little about some of the model's settings",
+    "missed_optimum": "the audited fit stopped short of the best settings",
+    "jitter": "a small number that was added for stability changes the results",
 }
 # With one of these, the predictions or their intervals have been shown to be wrong as a whole.
 SERIOUS = ("forecast_miss", "missing_season", "miscalibrated_intervals", "overconfident_forecast")
@@ -35,7 +37,7 @@ class Finding:
     name: str  # Stable, in snake_case.
     message: str  # What was seen.
     remedy: str  # One sentence on what to try.
-    figure: Figure | None = field(repr=False)  # None if an old folder did not keep it.
+    figure: Figure | None = field(repr=False)  # None in a run that was stored in format 1.
     paste: str = ""  # A command-line option, quoted for a shell.
 
     @property

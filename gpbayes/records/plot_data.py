@@ -112,7 +112,7 @@ class Scene:
 
 @dataclass(frozen=True)
 class Aside:
-    """Two engines on terms other than the fit's: on some of its rows, or at one point."""
+    """Two engines compared on a subset of the rows, or at one set of hyperparameters."""
 
     scene: Scene
     one_point: bool  # Both were given the same hyperparameters.

@@ -17,7 +17,7 @@ from typing import Any
 
 from gpbayes.records.child import Child
 
-PATIENCE = 0.03  # Seconds to wait for an answer before importing. A later one is usually far off.
+PATIENCE = 0.03  # Seconds to wait before importing. An answer that takes longer takes far longer.
 _keys = count()
 _objects: dict[int, Any] = {}  # In a child: what it holds for its parent.
 

@@ -165,7 +165,7 @@ def _stored(groups: dict[str, Group]) -> Stored:
         about["solver"],
         about["level"],
         about["predicted_over"],
-        TypeAdapter(ReadOptions).validate_python(about.get("reading", {})),  # Some have none.
+        TypeAdapter(ReadOptions).validate_python(about.get("reading", {})),  # Format 1 may lack it.
         groups,
         Effects(
             **{name: _table(groups[name], by) for name, by in TABLES.items() if name in groups}

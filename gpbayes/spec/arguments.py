@@ -36,8 +36,8 @@ def checked[**P, T](function: Callable[P, T]) -> Callable[P, T]:
     return with_checks
 
 
-def explained[**P, T](function: Callable[P, T]) -> Callable[P, T]:
-    """For a quick function with refusals of its own, which say more: explain any other error."""
+def checked_on_error[**P, T](function: Callable[P, T]) -> Callable[P, T]:
+    """Check the arguments only after an error, so that the function's own refusals come first."""
 
     @functools.wraps(function)
     def with_checks(*args: P.args, **kwargs: P.kwargs) -> T:

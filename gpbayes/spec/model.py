@@ -89,9 +89,9 @@ class Model:
     shape: Setting
     df: Setting
     covariates: tuple[Covariate, ...]
-    # Those of the settings that the kernel auto can choose that were left out.
+    # The settings that the user left out, among those that the kernel auto can choose.
     unset: tuple[str, ...] = field(init=False, compare=False)
-    # If the model was built from a table, the one that asked for that.
+    # If this model was built from a table, the user's model from which it was built.
     chosen_for: "Model | None" = field(init=False, compare=False, repr=False)
 
     def __init__(

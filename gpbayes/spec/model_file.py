@@ -12,12 +12,12 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from gpbayes.spec.errors import InputError, did_you_mean
 from gpbayes.spec.model import Model
-from gpbayes.spec.reading import ReadOptions, without_home
+from gpbayes.spec.reading import ReadOptions, shown_path
 from gpbayes.spec.study import Forecast, Study
 from gpbayes.spec.wording import texts_of
 
-MAX_FILE_BYTES = 200_000  # Bytes: twenty of the longest expressions.
-MAX_FOLDER_NAME_LENGTH = 60  # Characters: at four bytes each, still inside a file name's 255.
+MAX_FILE_BYTES = 200_000  # Room for twenty of the longest expressions.
+MAX_FOLDER_NAME_LENGTH = 60  # At four bytes a character, this fits the 255 of a file's name.
 
 type Names = Annotated[list[str], BeforeValidator(lambda x: [x] if isinstance(x, str) else x)]
 type Codes = Annotated[
@@ -105,7 +105,7 @@ def read_study(source: Path, options: Mapping[str, Any] | None = None) -> Study:
         and their paths are relative to the working folder. None stands for not given.
     """
     if source.is_dir():
-        raise InputError(f"{without_home(source)} is a folder. Give one model file or one table.")
+        raise InputError(f"{shown_path(source)} is a folder. Give one model file or one table.")
     given = {key: value for key, value in (options or {}).items() if value not in (None, [])}
     forecast = {key: given.pop(key) for key in _Predict.model_fields if key in given}
     document = _validated(_read(source), source.name) if is_model_file(source) else _File()
@@ -116,7 +116,7 @@ def read_study(source: Path, options: Mapping[str, Any] | None = None) -> Study:
         if not keys["y"] and not source.exists():  # More likely a mistyped model file or folder.
             beside = [path.name for path in source.parent.glob("*")]
             hint = did_you_mean(source.name, beside)
-            raise InputError(f"There is no {without_home(source)}.{hint}")
+            raise InputError(f"There is no {shown_path(source)}.{hint}")
         study = _study(keys | {"file": source}, f"{source.stem}_{keys['y'] or 'events'}", "")
     elif keys["file"]:
         study = _study(keys, source.stem, document.title)
@@ -176,7 +176,7 @@ def _read(path: Path) -> dict[str, Any]:
         with path.open("rb") as file:
             content = file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
-        raise InputError(f"Cannot read {without_home(path)}: {error.strerror}.") from None
+        raise InputError(f"Cannot read {shown_path(path)}: {error.strerror}.") from None
     if len(content) > MAX_FILE_BYTES:
         raise InputError(
             f"{path.name} is over {MAX_FILE_BYTES:,} bytes, the limit for a model file."

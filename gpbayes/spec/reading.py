@@ -19,7 +19,7 @@ def option(key: str, value: str = "") -> str:
     return f"{flag} ({key} under [data] in a model file)"
 
 
-def without_home(path: Path) -> str:
+def shown_path(path: Path) -> str:
     """Spell a path for a message. A suite's reports repeat messages, so it is never absolute."""
     if not path.is_absolute():
         return str(path)

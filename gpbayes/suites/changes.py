@@ -24,7 +24,7 @@ MODE_TOLERANCE = 0.1  # In posterior sds.
 
 
 @dataclass(frozen=True)
-class Estimate:
+class EstimatePair:
     """One Monte Carlo figure in both runs."""
 
     what: str
@@ -143,14 +143,14 @@ def _optima(before: Result, after: Result) -> Iterator[str]:
                 yield f"{engine}: the MAP of {name} went from {was:.5g} to {now:.5g}."
 
 
-def _estimates(before: Result, after: Result) -> Iterator[Estimate]:
+def _estimates(before: Result, after: Result) -> Iterator[EstimatePair]:
     for engine, old, new in _shared(before["engines"], after["engines"]):
         for name, was, now in _shared(old.get("posterior", {}), new.get("posterior", {})):
             for figure, error in (("mean", "mcse"), ("spread", "spread_mcse")):
                 if was.get(error) and now.get(error):
                     what = f"{engine}: the posterior {figure} of {name}"
                     both = math.hypot(was[error], now[error])
-                    yield Estimate(what, was[figure], now[figure], both)
+                    yield EstimatePair(what, was[figure], now[figure], both)
 
 
 def _predictions(before: Result, after: Result, limit: float) -> Iterator[str]:

@@ -15,7 +15,7 @@ type CompactIndices = NDArray[np.integer[Any]]  # Of any width, where memory cou
 type Mask = NDArray[np.bool_]
 type Times = NDArray[np.datetime64]
 
-MAX_REUSED_BYTES = 32_000_000  # Bytes; just under glibc's DEFAULT_MMAP_THRESHOLD_MAX.
+MAX_REUSED_BYTES = 32_000_000  # Just under glibc's DEFAULT_MMAP_THRESHOLD_MAX.
 
 
 @cache

@@ -176,7 +176,7 @@ class Resolver:
         return replace(factor, columns=columns, lengthscales=tuple(names))
 
     def _rotated(self, factor: KernelFactor, kernel: Basic, prefix: str) -> KernelFactor:
-        """An angle is circular, and turning by 90° swaps the axes. Stretches have neither fault."""
+        """Declare stretches in place of an angle, which wraps around and can swap the axes."""
         if not kernel.rotated:
             return factor
         if len(factor.columns) != 2:

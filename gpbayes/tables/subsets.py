@@ -10,7 +10,7 @@ from gpbayes.tables.problem import Problem
 
 # A stretch with less of y's variance has too little of the signal in it.
 MIN_SHARE_OF_VARIANCE = 0.5
-ON_GRID = 1e-6  # In steps. The solver has its own, stricter test.
+ON_GRID = 1e-6  # A gap this near to whole steps is on the grid. A solver tests more strictly.
 # Where a subset would have too few rows of each group, it takes some groups, with enough rows of
 # each to show its level or its curve.
 TOO_FEW_IN_GROUP, ROWS_IN_GROUP = 4, 10

@@ -103,12 +103,10 @@ class Shortcuts:
                     break
         return iter(sorted(trials, key=lambda trial: _size(trial[1])))
 
-    def _departure(
-        self, bases: dict[Term, Basis], count: int | None = None, jitter: float = 0.0
-    ) -> Departure:
+    def _departure(self, bases: dict[Term, Basis], count: int | None = None) -> Departure:
         draws, problem = self.draws[:count], self.binding.problem
         exact = self._few if count else self._all
-        other = self._at(BasisGP(problem, bases, jitter), draws)
+        other = self._at(BasisGP(problem, bases), draws)
         return Departure.of(problem, draws, self.rows, exact, other)
 
     def _at(self, gp: BasisGP, draws: Matrix) -> AtDraws:

@@ -23,7 +23,7 @@ DELIMITERS = "\t;,| "
 # What spreadsheets export, unless a byte-order mark names UTF-16. They are tried in this order:
 # statistical detectors take short UTF-8 files with a name like CO₂ for Windows-1252.
 USUAL_ENCODINGS = ["utf-8", "windows-1252"]
-MAX_HEAD_CHARACTERS = 2_000_000  # Characters searched for the header.
+MAX_HEAD_CHARACTERS = 2_000_000  # The header is searched for among so many.
 ROWS_COMPARED = 50  # So many rows below a header are compared with its width.
 SPACED_COMMENT = r"(?m)^[ \t]*#(?!N/A).*|[ \t]#(?:[ \t].*)?$"
 

@@ -12,7 +12,7 @@ from typing import Any
 import pyarrow as pa
 
 from gpbayes.spec.errors import InputError, did_you_mean, listed
-from gpbayes.spec.reading import without_home
+from gpbayes.spec.reading import shown_path
 from gpbayes.tables.reading import limits
 from gpbayes.tables.reading.cells import shown
 
@@ -42,9 +42,9 @@ def read_bytes(path: Path) -> tuple[str, bytes, str | None]:
             content = file.read(size if path.is_file() else limits.MAX_BYTES + 1)  # Or a pipe.
     except FileNotFoundError:
         hint = did_you_mean(path.name, [file.name for file in path.parent.glob("*")])
-        raise InputError(f"There is no file {without_home(path)}.{hint}") from None
+        raise InputError(f"There is no file {shown_path(path)}.{hint}") from None
     except OSError as error:
-        raise InputError(f"{without_home(path)} cannot be read: {error.strerror}.") from None
+        raise InputError(f"{shown_path(path)} cannot be read: {error.strerror}.") from None
     limits.check_bytes(path.name, len(content))
     try:
         return path.name, *_unpacked(path.name, content, part)
