@@ -17,7 +17,14 @@ import numpy as np
 
 from gpbayes.closed_form import ClosedFormEngine
 from gpbayes.closed_form.effort import Effort
-from gpbayes.closed_form.inference import importance, multistart, search, starts, transport
+from gpbayes.closed_form.inference import (
+    importance,
+    multistart,
+    period_scan,
+    search,
+    starts,
+    transport,
+)
 from gpbayes.closed_form.inference.objective import Objective
 from gpbayes.closed_form.inference.optimiser import Optimiser
 from gpbayes.closed_form.inference.starts import Starts
@@ -34,6 +41,8 @@ SEARCH = {
     "candidates from the data": [(starts, "FROM_PRIOR", 1)],
     "screening of candidates": [(starts, "BATCH", 1)],
     "periodogram": [(starts, "FROM_LINES", 0)],
+    "scan of periods": [(period_scan, "SHAPES", ())],
+    "multiples of a period": [(starts, "MULTIPLES", ())],
     "short steps in a period": [(Starts, "_span", lambda self, parameter: 0.0)],
     "restarts of one lengthscale or period": [(starts, "RUNGS", ())],
     "their second lengthscale": [(starts, "RUNGS", starts.RUNGS[:1])],
@@ -41,6 +50,7 @@ SEARCH = {
     "restarts along one column": [(Starts, "_along_one_column", lambda self, values: ())],
     "noise-free start": [(Starts, "without_noise", lambda self, values: ())],
     "noise-free start, except for the MAP": [(multistart, "FEW_INPUTS", 0)],
+    "start without a term": [(Starts, "without_term", lambda self, values: ())],
     "rival modes as starts": [(search, "MAX_RIVALS", 1)],
     "polish": [(Optimiser, "polish", lambda self, mode: (mode, 0.0))],
 }

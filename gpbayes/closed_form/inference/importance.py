@@ -41,7 +41,9 @@ TAIL_POWER = 0.5
 OUTLYING, MAX_LEVERAGE = 2.5, 6.0
 RESTART = 1.3  # A frozen proposal is given up if going on would cost this many fresh starts.
 FAINT = 1e-3  # A draw with this share of the mean weight is left out of the fit, for speed.
-MAX_COMPONENTS, NEW_SHARE = 10, 0.1
+MAX_MODES = 40  # An unknown period can have dozens that hold mass.
+MAX_COMPONENTS, NEW_SHARE = 10, 0.1  # Or one for each mode, and `NEW_COMPONENTS` more.
+MINOR = 0.01  # A mode with less of the heaviest one's mass may go unvisited by a chain.
 # With d parameters the transport map has O(d²) coefficients, and its fit takes O(d⁴) time a draw.
 # It is fitted to the latest draws whose log density is within MAX_DROP + 1.5 d of the highest.
 MAX_TRANSPORT_SIZE, MAX_MATCHED_DRAWS, MAX_DROP = 16, 3000, 10.0
@@ -109,6 +111,12 @@ class ImportanceSampler:
         self.prior = StudentT(PRIOR_SHARE, centre, np.diag(self.widths**2), self.degrees)
         self.modes = self._at_modes(optimiser, modes)
 
+    @property
+    def multimodal(self) -> bool:
+        """Whether a second mode holds some of the mass, by Laplace's method."""
+        masses = np.square([each.share for each in self.modes.components])
+        return np.count_nonzero(masses > MINOR * masses.max()) > 1
+
     def run(self, ess: int, rng: np.random.Generator) -> ImportanceSample:
         """Adapt and draw until the sample suffices, or the budget is spent."""
         usual = np.clip(ess / 4, 40 * self.size + 60, 120 * self.size + 300)
@@ -158,7 +166,7 @@ class ImportanceSampler:
     def _at_modes(self, optimiser: Optimiser, modes: Sequence[Mode]) -> Proposal:
         """Laplace's approximation at each mode, no wider than twice the prior."""
         components, masses = [], []
-        for mode in modes[:MAX_COMPONENTS]:
+        for mode in modes[:MAX_MODES]:
             if mode.log_density < modes[0].log_density - 2 * NEGLIGIBLE:
                 break
             curvatures, axes = np.linalg.eigh(
@@ -226,7 +234,8 @@ class ImportanceSampler:
         if self.size <= MAX_TRANSPORT_SIZE:
             fitted = self._with_transport(fitted, points, target, pooled)
         weights = _truncated(pooled, enough)
-        most = min(MAX_COMPONENTS, _kish(weights) / (3 * enough))
+        room = max(MAX_COMPONENTS, len(self.modes.components) + NEW_COMPONENTS)
+        most = min(room, _kish(weights) / (3 * enough))
         kept = weights > FAINT / len(weights)
         points, target, log_weights = points[kept], target[kept], np.log(weights[kept])
         for step in range(EM_STEPS):

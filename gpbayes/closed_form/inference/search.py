@@ -48,6 +48,16 @@ class PosteriorModes:
         high = [mode for mode in self.modes[:MAX_RIVALS] if mode.log_density > floor]
         return [self.objective.values(mode.point) for mode in high]
 
+    def outsiders(self, objective: Objective) -> list[Values]:
+        """The same at the few of the other high modes that another objective likes best."""
+        floor = self.modes[0].log_density - RIVAL
+        high = [mode.point for mode in self.modes[MAX_RIVALS:] if mode.log_density > floor]
+        if not high:
+            return []
+        values = self.objective.values(np.array(high))
+        order = np.argsort(-objective.log_densities(objective.points(values)))
+        return list(values[order[:MAX_RIVALS]])
+
 
 @dataclass(frozen=True, eq=False)
 class Search:
@@ -149,7 +159,8 @@ class Search:
     def optimum(self, criterion: Criterion, found: PosteriorModes, seed: int) -> Optimum:
         """The highest point that the modes and some fresh starts lead to."""
         optimiser = self.optimiser(criterion, found)
-        return self._finished(optimiser, self._from_known(optimiser, found.rivals, seed)[0])
+        known = found.rivals + found.outsiders(optimiser.objective)
+        return self._finished(optimiser, self._from_known(optimiser, known, seed)[0])
 
     def local_optimum(
         self, criterion: Criterion, start: Values, seed: int, found: PosteriorModes | None = None
@@ -183,6 +194,9 @@ class Search:
         )
         if not self.effort.allows_nuts(ess):
             note = f"{shortfall}, and NUTS would take too long on a table of this size."
+            return replace(sampler.draws(sample), note=note)
+        if self._starts.spans.any() and sampler.multimodal and len(sample.points):
+            note = f"{shortfall}, and NUTS could not move between the modes of a period."
             return replace(sampler.draws(sample), note=note)
 
         from gpbayes.closed_form.inference import nuts  # Importing nutpie takes seconds.

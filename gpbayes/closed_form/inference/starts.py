@@ -24,6 +24,9 @@ FROM_LINES = 8  # The candidates in a batch that take their periods from the per
 RUNGS = 0.1, 0.8  # Where in its log range a lengthscale is restarted, best first.
 NEARBY = 0.7  # In logs. A restart within a factor of two would return to the same mode.
 GAPS = 2.0  # A lengthscale of two gaps between rows is about the shortest that they can show.
+MULTIPLES = 2, 3  # The strongest line of a cycle with several bumps is one of its harmonics.
+FAINT = 0.025  # The quantile of its prior at which a term all but vanishes.
+NOISE_TAKES = 0, 0.1, 0.3, 0.6, 1  # The shares of the spread of y that such a term may leave.
 SHORTER = 2.0  # A noise-free start is this many times below the plausible lengthscales and noise.
 
 
@@ -77,6 +80,7 @@ class Starts:
         Random starts seldom get every term right at once. On the CO2 data with a quadratic term,
         one in twenty reaches the highest mode, and half of the restarts to a short lengthscale do.
         """
+        yield from self._multiples(values)
         names = self.problem.names
         for rung, (position, parameter) in product(RUNGS, enumerate(self.problem.free)):
             if parameter.role not in (Role.LENGTHSCALE, Role.PERIOD):
@@ -126,6 +130,34 @@ class Starts:
             shrunk = np.isin(roles, [Role.NOISE, Role.LENGTHSCALE])
             yield np.where(shrunk, self.low / SHORTER, values)[None]
 
+    def without_term(self, values: Vector) -> Iterator[Matrix]:
+        """Starts in which one term all but vanishes, and the noise may take up what it explained.
+
+        A wide prior has most density at a tiny amplitude, where the likelihood is flat. So where
+        the data hardly need a term, the MAP may lie there, though the posterior has no mode.
+        """
+        roles = np.array([parameter.role.value for parameter in self.problem.free])
+        faint = self.prior.quantiles(FAINT).clip(self.lower, self.upper)
+        for position in np.flatnonzero(
+            (roles == Role.AMPLITUDE) & (faint < values * math.exp(-NEARBY))
+        ):
+            moved = np.where(np.arange(len(values)) == position, faint, values)
+            louder = [
+                np.where(roles == Role.NOISE, np.hypot(moved, share * self.spread), moved)
+                for share in NOISE_TAKES
+            ]
+            yield np.clip(louder, self.lower, self.upper)
+
+    def _multiples(self, values: Vector) -> Iterator[Matrix]:
+        """Starts in which a period's bumps are those of a longer cycle, or it holds several."""
+        for position, times in product(np.flatnonzero(self.spans), MULTIPLES):
+            shape = np.isin(
+                self.problem.names, self.factor(self.problem.free[position]).lengthscales
+            )
+            powers = (np.arange(len(values)) == position) - shape.astype(float)
+            for moved in (values * times**powers, values / times**powers):
+                yield moved.clip(self.lower, self.upper)[None]
+
     def _along_one_column(self, values: Vector) -> Iterator[Matrix]:
         """Starts in which one of several columns explains what the fit takes for noise.
 
@@ -154,10 +186,10 @@ class Starts:
 
     def _range(self, parameter: Parameter) -> tuple[float, float]:
         match parameter.role:
-            case Role.LENGTHSCALE if not self._factor(parameter).kind.spec.radial:
+            case Role.LENGTHSCALE if not self.factor(parameter).kind.spec.radial:
                 return 0.1, 3.0  # From a dozen bumps in a cycle to a plain sine.
             case Role.LENGTHSCALE:
-                factor = self._factor(parameter)
+                factor = self.factor(parameter)
                 served = zip(factor.columns, factor.lengthscales, strict=True)
                 spacing, extent = self._geometry(
                     [c for c, name in served if name == parameter.name]
@@ -167,7 +199,7 @@ class Starts:
                     spacing = extent * len(self.marginal.x) ** (-1 / dimensions)
                 return spacing, extent * math.sqrt(dimensions)
             case Role.PERIOD:
-                spacing, extent = self._geometry(list(self._factor(parameter).columns))
+                spacing, extent = self._geometry(list(self.factor(parameter).columns))
                 return 2 * spacing, extent
             case Role.AMPLITUDE:
                 return self._amplitudes(parameter)
@@ -195,7 +227,8 @@ class Starts:
         gaps = np.diff(np.unique(x[:, np.ptp(x, axis=0).argmax()]))
         return (float(np.median(gaps)), float(np.ptp(x, axis=0).max())) if len(gaps) else (0, 0)
 
-    def _factor(self, parameter: Parameter) -> KernelFactor:
+    def factor(self, parameter: Parameter) -> KernelFactor:
+        """The part of the kernel that a lengthscale or a period belongs to."""
         factors = (factor for term in self.problem.terms for factor in term.factors)
         return next(factor for factor in factors if parameter.name in factor.parameters)
 
@@ -203,7 +236,7 @@ class Starts:
         """For a period, the extent of its input."""
         if parameter.role is not Role.PERIOD:
             return 0.0
-        return float(np.ptp(self.marginal.x[:, self._factor(parameter).columns[0]]))
+        return float(np.ptp(self.marginal.x[:, self.factor(parameter).columns[0]]))
 
     @cached_property
     def _lines(self) -> dict[int, tuple[Vector, Vector]]:
@@ -211,7 +244,7 @@ class Starts:
         lines, x, y = {}, self.marginal.x, self.marginal.rough
         for position, parameter in enumerate(self.problem.free):
             if parameter.role is Role.PERIOD:
-                column = self._factor(parameter).columns[0]
+                column = self.factor(parameter).columns[0]
                 limits = self.lower[position], self.upper[position]
                 lines[position] = strongest_periods(x[:, column], y, *limits)
         return lines

@@ -11,6 +11,7 @@ from scipy.optimize import minimize
 from gpbayes.pymc_engine.compat.linker import MODE
 from gpbayes.pymc_engine.model.posterior import Posterior
 from gpbayes.pymc_engine.parallel import SMALL, thread_map, threads_for
+from gpbayes.pymc_engine.sampling.periods import period_starts
 from gpbayes.pymc_engine.sampling.starts import StartValues
 from gpbayes.records.engine import Optimum
 from gpbayes.spec.errors import InputError
@@ -111,6 +112,9 @@ class ModeSearch:
         """The distinct modes, the heaviest first. Without `explore` there are no restarts."""
         log_density, steps = self.posterior.log_density, self.start_values.steps
         maxima = self._maximise_from(log_density, self._starts if starts is None else starts)
+        if explore and self._small:
+            maxima += self._maximise_from(log_density, period_starts(self.posterior, *maxima[0]))
+            maxima.sort(key=lambda maximum: -maximum[0])
         maxima = self._explore(log_density, maxima) if explore else maxima
         modes: list[PosteriorMode] = []
         for logp, point in maxima:

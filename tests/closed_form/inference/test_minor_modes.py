@@ -7,6 +7,7 @@ import pytest
 from gpbayes.closed_form import ClosedFormEngine
 from gpbayes.spec.model import Model
 from gpbayes.tables.bind import bind
+from tests.agreement.simulated import simulate
 
 
 def engine(name, kernel):
@@ -31,6 +32,13 @@ def test_mass_where_one_column_explains_the_noise_is_found(seed):
 def test_the_map_is_found_where_short_lengthscales_replace_the_noise(table, kernel, height):
     """The heights are those that PyMC's search reaches."""
     found = engine(table, kernel).optimise(0)
+    assert found.log_posterior > height - 0.01
+
+
+@pytest.mark.parametrize(("seed", "height"), [(12106, 351.988), (12181, 180.974)])
+def test_the_map_is_found_where_a_term_all_but_vanishes(seed, height):
+    """The heights are those that PyMC's search reaches."""
+    found = ClosedFormEngine(bind(*simulate(seed)[:2])).optimise(0)
     assert found.log_posterior > height - 0.01
 
 
