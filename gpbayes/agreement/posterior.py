@@ -21,6 +21,9 @@ from gpbayes.tables.problem import Problem
 
 # A step in arcsin √p at a 5% tail, as the shift of a Normal that causes it: 2 √(p (1 - p)) / φ(z).
 SDS_PER_ANGLE = 2 * math.sqrt(math.prod(TAILS) * math.tau) * math.exp(ndtri(TAILS[0]) ** 2 / 2)
+# Draws are winsorised at half the width of this interval beyond its ends: 5 sds, for a Normal. A
+# distant mode that is too faint for a chain to visit would otherwise decide the other engine's sd.
+CENTRAL = 0.005, 0.995
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,11 @@ class LogDraws:
         logs = unconstrained(problem, draws.flat)
         return cls(name, draws, logs, *moments(draws, logs))
 
+    def winsorised(self, low: Vector, high: Vector) -> Self:
+        """The same, with the draws beyond these fences moved onto them."""
+        logs = self.logs.clip(low, high)
+        return type(self)(self.name, self.draws, logs, *moments(self.draws, logs))
+
     @property
     def standard(self) -> Matrix:
         """The draws in sds from their mean."""
@@ -49,6 +57,10 @@ def posterior_differences(
     problem: Problem, reference: LogDraws, other: LogDraws
 ) -> list[Difference]:
     """Location, spread and tails of each hyperparameter, and their correlations."""
+    ends = np.vstack([quantiles(s.draws, s.logs, CENTRAL) for s in (reference, other)])
+    low, high = ends.min(axis=0), ends.max(axis=0)
+    fences = low - (high - low) / 2, high + (high - low) / 2
+    reference, other = reference.winsorised(*fences), other.winsorised(*fences)
     each = [
         location_differences(problem, reference, other),
         spread_differences(problem, reference, other),

@@ -41,6 +41,15 @@ def test_a_clipped_tail_is_seen_by_its_own_check():
     assert (worst.name, worst.status) == ("noise: tails", Status.INCONCLUSIVE)
 
 
+@pytest.mark.parametrize(("share", "noticed"), [(0.0005, False), (0.02, True)])
+def test_a_distant_mode_counts_if_a_chain_could_have_visited_it(share, noticed):
+    logs = np.random.default_rng(0).normal(0, 0.003, (2, 1, 20_000, 3))
+    logs[0, 0, : int(20_000 * share), 0] += np.log(2)
+    sides = (LogDraws.of(PROBLEM, "a", Draws(np.exp(each), "nuts")) for each in logs)
+    spread = next(gap for gap in posterior_differences(PROBLEM, *sides) if gap.of_spreads)
+    assert (abs(spread.size) > 0.03) == noticed
+
+
 @settings(max_examples=8)
 @given(st.floats(1e-12, 1e12))
 def test_units_change_no_gap(unit):
