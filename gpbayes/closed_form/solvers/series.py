@@ -9,18 +9,24 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache, cached_property, partial
-from typing import NamedTuple
 
 import numpy as np
 
-from gpbayes.closed_form.kernels import Batch, Gradient, Named, prior_variance
+from gpbayes.closed_form.kernels import Batch, Named, prior_variance
 from gpbayes.closed_form.kernels.formulas import MaternKernel, RadialKernel
-from gpbayes.closed_form.solvers import compiled
 from gpbayes.closed_form.solvers.chains import Chains, varying
 from gpbayes.closed_form.solvers.exponentials import expandable
 from gpbayes.closed_form.solvers.features import features, finite_part, rank
 from gpbayes.closed_form.solvers.protocol import Declined, Structure, TargetPoints, describe
 from gpbayes.closed_form.solvers.repeats import Pooled
+from gpbayes.closed_form.solvers.series_factor import (
+    LONG_BLOCK,
+    Generators,
+    Line,
+    Merged,
+    Root,
+    SeriesFactor,
+)
 from gpbayes.closed_form.solvers.structured import (
     NUMBA_COST,
     PerTargets,
@@ -31,7 +37,7 @@ from gpbayes.closed_form.solvers.structured import (
 )
 from gpbayes.closed_form.solvers.toeplitz import Toeplitz
 from gpbayes.records.engine import Approximation
-from gpbayes.tables.arrays import Array, Complex, Indices, Mask, Matrix, Vector
+from gpbayes.tables.arrays import Array, Mask, Matrix, Vector
 from gpbayes.tables.problem import Term
 
 # The hyperparameters at which the solver is sized up: a season of a few bumps, and slow trends.
@@ -41,8 +47,6 @@ MAX_USUAL_STATES = 2000  # A likelihood then takes a quarter of a millisecond a 
 # arrays of 128 MB, up to a number that resolves a day in a year; or be thrice the usual number.
 STATE_ENTRIES, MAX_STATES, STATES_OVER_USUAL = 2**24, 1500, 3
 SETTLED_LIKELIHOOD = 0.01  # What the harmonics beyond the cap may move the log likelihood by.
-# A block's own triangle is slow for its size, and a long block repays it only with many states.
-SHORT_BLOCK, LONG_BLOCK, LONG_FROM_STATES = 16, 32, 100
 # Past this ratio of a smooth term's variance to the noise's, the gradient keeps under three digits.
 # Another solver then takes over, if a likelihood by it needs at most so many operations.
 MAX_SIGNAL_TO_NOISE, STEADIER_OPERATIONS = 2e6, 3e10
@@ -101,7 +105,7 @@ class Series(StructuredSolver):
         return max(len(self.structure.x), STATE_ENTRIES // (COPIES * self.max_states))
 
     @cached_property
-    def line(self) -> "_Line":
+    def line(self) -> Line:
         """The rows in order of time."""
         return self._line(self.structure.x, self.structure.x)
 
@@ -116,13 +120,13 @@ class Series(StructuredSolver):
         chains = self.chains(named, self.span)
         if self._grid_is_quicker(chains.size):
             return self._on_grid.factoring(named)
-        generators = cache(partial(_Generators, chains, self.line))
+        generators = cache(partial(Generators, chains, self.line))
         signal = sum(named[term.amplitude] ** 2 for term in self.structure.terms if _smooth(term))
 
         def factorise(variance: Vector) -> StructuredFactor:
             if signal > MAX_SIGNAL_TO_NOISE * variance.min() > 0 and self._steadier:
                 return self._steadier.factorise(named, variance)
-            return _SeriesFactor(self, generators(), variance)
+            return SeriesFactor(self, generators(), variance)
 
         return factorise
 
@@ -132,7 +136,7 @@ class Series(StructuredSolver):
         def one(draw: int, named: Named) -> tuple[float, Matrix]:
             factor = self.factorise(named, variance[draw])
             columns = np.column_stack([features, residual[draw]])
-            if not isinstance(factor, _SeriesFactor):
+            if not isinstance(factor, SeriesFactor):
                 return factor.log_det, columns.T @ factor.solve(columns)
             whitened = factor.root.substitute(columns[self.line.order], forward=True)
             return factor.log_det, whitened.T @ whitened
@@ -168,11 +172,11 @@ class Series(StructuredSolver):
         line = self._line(targets.x, targets.x, targets.terms)
         ranks = [rank(finite_part(term), targets.x) for term in targets.terms]
         chains = Chains(targets.terms, ranks, named, line.span, self.max_states)
-        generators, normals = _Generators(chains, line), rng.normal(size=(len(targets.x), count))
+        generators, normals = Generators(chains, line), rng.normal(size=(len(targets.x), count))
         variance = prior_variance(targets.terms, named, targets.x).max() or 1.0
         for jitter in np.logspace(math.log10(MIN_JITTER), 0, 1 - round(math.log10(MIN_JITTER))):
             with suppress(np.linalg.LinAlgError):
-                root = _Root(generators, np.full(len(normals), chains.lost + jitter * variance))
+                root = Root(generators, np.full(len(normals), chains.lost + jitter * variance))
                 return line.unsorted(root.times(normals)).T
         raise np.linalg.LinAlgError("The covariance is not positive definite.")
 
@@ -207,20 +211,20 @@ class Series(StructuredSolver):
         pooled = Pooled(self.structure)
         return pooled if pooled.operations < STEADIER_OPERATIONS else None
 
-    def _line(self, x: Matrix, known: Matrix, terms: Sequence[Term] = ()) -> "_Line":
+    def _line(self, x: Matrix, known: Matrix, terms: Sequence[Term] = ()) -> Line:
         order = np.argsort(x[:, self.column], kind="stable")
         each = [features(finite_part(t), x[order], known) for t in terms or self.structure.terms]
-        return _Line(order, x[order, self.column], np.ascontiguousarray(np.hstack(each)))
+        return Line(order, x[order, self.column], np.ascontiguousarray(np.hstack(each)))
 
-    def _merge(self, targets: TargetPoints) -> "_Merged":
+    def _merge(self, targets: TargetPoints) -> Merged:
         data = self.structure.x
         both = np.vstack([data, targets.x])
         if len(both) == 2 * len(data) and np.array_equal(data, targets.x):
             places = self.line.unsorted(np.arange(len(data)))
-            return _Merged(self.line, places, places)
+            return Merged(self.line, places, places)
         line = self._line(both, data)
         places = line.unsorted(np.arange(len(both)))
-        return _Merged(line, places[: len(data)], places[len(data) :])
+        return Merged(line, places[: len(data)], places[len(data) :])
 
 
 def _time_column(terms: Sequence[Term]) -> int:
@@ -243,181 +247,3 @@ def _time_column(terms: Sequence[Term]) -> int:
 def _smooth(term: Term) -> bool:
     """Whether a term has a factor that is not Markov, such as an RBF or a season."""
     return not all(isinstance(kernel, MaternKernel) for kernel in varying(term))
-
-
-class _Line(NamedTuple):
-    """Some rows in order of time, and the fixed features that multiply each term there."""
-
-    order: Indices
-    times: Vector
-    features: Matrix
-
-    @property
-    def span(self) -> float:
-        return float(self.times[-1] - self.times[0])
-
-    def unsorted[T: np.ndarray](self, by_time: T) -> T:
-        by_row = by_time.copy()
-        by_row[self.order] = by_time
-        return by_row
-
-
-class _Merged(NamedTuple):
-    """The rows and some targets on one line, and the place of each."""
-
-    line: _Line
-    rows: Indices
-    targets: Indices
-
-
-class _Generators:
-    """K on a line, as its blocks and the matrices U and V."""
-
-    def __init__(self, chains: Chains, line: _Line) -> None:
-        self.chains, self.line, self.layout = chains, line, chains.layout
-        rows = len(line.times)
-        self.block_rows = LONG_BLOCK if chains.size > LONG_FROM_STATES else SHORT_BLOCK
-        bounds, origins = np.empty(rows + 1, np.intp), np.empty(rows)
-        count = compiled.semiseparable.cut(
-            line.times, chains.reach, self.block_rows, bounds, origins
-        )
-        self.blocks = bounds[: count + 1], np.diff(origins[:count], prepend=origins[0])
-        offsets = line.times - origins[:count].repeat(np.diff(self.blocks[0]))
-        self.rows = offsets, line.features
-        self.u, self.v = np.empty((rows, chains.size)), np.empty((rows, chains.size))
-        compiled.semiseparable.left(self.layout, *self.rows, self.u)
-        compiled.semiseparable.right(self.layout, *self.rows, self.v)
-
-    def times(self, x: Matrix, terms: Sequence[Term]) -> Matrix:
-        """K x, for some of the terms."""
-        chosen = self.chains.states_of(terms)
-        u, v = self.u, self.v if chosen.all() else self.v * chosen
-        product: Matrix = np.vecdot(u, v)[:, None] * x
-        compiled.semiseparable.multiply(self.layout, *self.blocks, u, v, True, x, product)
-        compiled.semiseparable.multiply(self.layout, *self.blocks, v, u, False, x, product)
-        return product
-
-
-class _Root:
-    """The Cholesky factor L of K + diag(variance) on a line."""
-
-    def __init__(self, kernel: _Generators, variance: Vector) -> None:
-        self.kernel, self.w = kernel, np.empty_like(kernel.u)
-        self.roots = np.empty((len(kernel.blocks[1]), np.diff(kernel.blocks[0]).max() ** 2))
-        self.log_det = compiled.semiseparable.factorise(
-            kernel.layout, *kernel.blocks, kernel.u, kernel.v, variance, self.w, self.roots
-        )
-        if not math.isfinite(self.log_det):
-            raise np.linalg.LinAlgError("The covariance is not positive definite.")
-        self.parts = kernel.u, self.w, self.roots
-
-    def substitute(self, x: Matrix, *, forward: bool) -> Matrix:
-        """L⁻¹x going forward, or L'⁻¹x going back. It may overwrite x."""
-        kernel, x = self.kernel, np.ascontiguousarray(x, dtype=float)
-        compiled.semiseparable.substitute(kernel.layout, *kernel.blocks, *self.parts, forward, x)
-        return x
-
-    def times(self, x: Matrix) -> Matrix:
-        """L x."""
-        kernel, sizes = self.kernel, np.diff(self.kernel.blocks[0])
-        block = np.arange(len(sizes)).repeat(sizes)
-        within = np.arange(len(x)) - kernel.blocks[0][block]
-        product: Matrix = x / self.roots[block, within * (sizes[block] + 1), None]
-        compiled.semiseparable.multiply(
-            kernel.layout, *kernel.blocks, kernel.u, self.w, True, x, product
-        )
-        return product
-
-    def inverse(self, *, gradient: bool) -> tuple[Vector, Complex]:
-        """The diagonal of A⁻¹ and, if asked for, its sums for `Chains.gradient`."""
-        return self._smooth(np.empty((0, 0)), np.empty(0), gradient=gradient)
-
-    def explained(self, terms: Sequence[Term]) -> Vector:
-        """The variance of some terms that the data explain, at each row."""
-        kernel = self.kernel
-        chosen = kernel.chains.states_of(terms).astype(float)
-        left, explained = kernel.v.copy(), np.empty(len(kernel.v))
-        compiled.semiseparable.explain(
-            kernel.layout, *kernel.blocks, *self.parts, chosen, left, explained
-        )
-        self._smooth(left, explained, gradient=False)
-        return explained
-
-    def _smooth(
-        self, unexplained: Matrix, explained: Vector, *, gradient: bool
-    ) -> tuple[Vector, Complex]:
-        kernel, layout = self.kernel, self.kernel.layout
-        longer, places = layout.lengthened() if gradient else (layout, np.arange(layout.size))
-        diagonal, sums = np.empty(len(self.w)), np.zeros(longer.size // 2 * gradient, complex)
-        given = layout, longer, places, *kernel.blocks, *kernel.rows, *self.parts
-        compiled.semiseparable.smooth(*given, unexplained, diagonal, explained, sums)
-        return diagonal, sums
-
-
-class _SeriesFactor(StructuredFactor):
-    solver: Series
-
-    def __init__(self, solver: Series, kernel: _Generators, variance: Vector) -> None:
-        super().__init__(solver, kernel.chains.named, variance)
-        self.kernel, self.line = kernel, kernel.line
-        self.root = _Root(kernel, variance[self.line.order])
-        self.log_det, self._diagonal = self.root.log_det, np.empty(0)
-        self._merged = PerTargets(partial(_with_targets, solver, kernel))
-
-    def solve(self, b: Array) -> Array:
-        whitened = self.root.substitute(b[self.line.order].reshape(len(b), -1), forward=True)
-        return self.line.unsorted(self.root.substitute(whitened, forward=False)).reshape(b.shape)
-
-    def inverse_diagonal(self) -> Vector:
-        if not len(self._diagonal):
-            self._diagonal = self.root.inverse(gradient=False)[0]
-        return self.line.unsorted(self._diagonal)
-
-    def trace_gradient(self) -> Gradient:
-        """With little noise the pass loses digits, in proportion to each term's variance.
-
-        The derivatives by the log amplitudes must add up to -tr(A⁻¹K), which is known from the
-        diagonal. Sharing out the difference removes most of the error.
-        """
-        self._diagonal, sums = self.root.inverse(gradient=True)
-        gradient, named = self.kernel.chains.gradient(-sums), self.named
-        terms, x = self.solver.structure.terms, self.solver.structure.x
-        exact = float((self.variance[self.line.order] * self._diagonal - 1).sum())
-        error = exact - sum(
-            named[name] * gradient[name] for name in {t.amplitude: 0 for t in terms}
-        )
-        variances = np.array([prior_variance([term], named, x).sum() for term in terms])
-        for term, share in zip(terms, variances / variances.sum(), strict=True):
-            gradient[term.amplitude] += share * error / named[term.amplitude]
-        return gradient
-
-    def quadratic_gradient(self, weights: Matrix) -> Gradient:
-        kernel, longer = self.kernel, self.kernel.layout.lengthened()[0]
-        sums, x = np.zeros(longer.size // 2, complex), weights[self.line.order]
-        compiled.semiseparable.quadratic_sums(
-            longer, *kernel.blocks, *kernel.rows, np.ascontiguousarray(x), sums
-        )
-        return kernel.chains.gradient(sums)
-
-    def means(self, weights: Matrix, targets: TargetPoints) -> Matrix:
-        merged = self.solver.merged(targets)
-        spread = np.zeros((len(merged.line.times), weights.shape[1]))
-        spread[merged.rows] = weights
-        return self._merged(targets).times(spread, targets.terms)[merged.targets]
-
-    def variances(self, targets: TargetPoints) -> Vector:
-        merged, root = self.solver.merged(targets), self.root
-        if merged.line is not self.line:
-            variance = np.full(len(merged.line.times), np.inf)
-            variance[merged.rows] = self.variance
-            root = _Root(self._merged(targets), variance)
-        explained = root.explained(targets.terms)[merged.targets]
-        return prior_variance(targets.terms, self.named, targets.x) - explained
-
-
-def _with_targets(solver: Series, kernel: _Generators, targets: TargetPoints) -> _Generators:
-    """K on the line that holds the targets too."""
-    line = solver.merged(targets).line
-    if line is kernel.line:
-        return kernel
-    return _Generators(solver.chains(kernel.chains.named, line.span), line)
