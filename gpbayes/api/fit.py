@@ -43,22 +43,25 @@ def fit_prepared(
         engine, mode = best.engine, best.optimum
         found = best.problem is best.whole and mode.converged and not mode.on_boundary
         if found and not engine.better_solver("auto", lambda: mode):
-            refuse_missed_rows(engine, mode)
-            ml = without_priors(engine, mode, running.seed) if with_ml else None
-            return engine, EngineFit(engine.solver, engine.approximation_at(mode.values), ml, mode)
+            return engine, fit_closed_form(engine, running, method, mode, with_ml=with_ml)
     engine = closed_form(prepared, running, method)
     return engine, fit_closed_form(engine, running, method, with_ml=with_ml)
 
 
 def fit_closed_form(
-    engine: ClosedFormEngine, running: Running, method: Method, *, with_ml: bool = True
+    engine: ClosedFormEngine,
+    running: Running,
+    method: Method,
+    mode: Optimum | None = None,
+    *,
+    with_ml: bool = True,
 ) -> EngineFit:
-    """As much as the method needs, and for a report the maximum likelihood too."""
+    """As much as the method needs besides a known `mode`; for a report, maximum likelihood too."""
     if method == "ml":
         ml = engine.maximum_likelihood(running.seed)
         refuse_missed_rows(engine, ml)
         return EngineFit(engine.solver, engine.approximation_at(ml.values), ml)
-    mode, draws = engine.optimise(running.seed), None
+    mode, draws = mode or engine.optimise(running.seed), None
     refuse_missed_rows(engine, mode)
     if method == "bayes":
         running.progress("Integrating over the hyperparameters")

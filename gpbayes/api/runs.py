@@ -1,7 +1,7 @@
 """The steps that `fit`, `check` and `audit` share: start the closed form, and finish a run."""
 
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 from importlib.metadata import version
 from platform import python_version
 
@@ -13,7 +13,7 @@ from gpbayes.api.pace import fit_estimate, forewarn
 from gpbayes.api.predictions import prediction_table, why_blank
 from gpbayes.api.prepare import Prepared
 from gpbayes.assess import assess
-from gpbayes.closed_form import ClosedFormEngine
+from gpbayes.closed_form import ClosedFormEngine, settled_engine
 from gpbayes.effects.coefficients import coefficient_table, covariate_notes
 from gpbayes.effects.importance import importance_table, worth_ranking
 from gpbayes.effects.slopes import scale_of
@@ -26,7 +26,7 @@ from gpbayes.records.thinning import shuffled
 from gpbayes.spec.errors import listed
 from gpbayes.tables.bind import kernels_of
 from gpbayes.tables.inputs import input_name
-from gpbayes.tables.problem import JITTER, Problem
+from gpbayes.tables.problem import Problem
 
 STORED_DRAWS = 4_000
 MAX_INPUTS_IN_TITLE = 3  # More names would not fit on the title's line.
@@ -39,26 +39,16 @@ def closed_form(
 ) -> ClosedFormEngine:
     """The closed-form engine. Its `problem` is the one that any other engine must be given.
 
-    Only a plain fit has a `method`; other verbs use full Bayes. An approximate solver that has not
-    settled at the estimate gives way to a better one.
+    Only a plain fit has a `method`; other verbs use full Bayes.
     """
-    problem, solver = prepared.problem, prepared.study.solver
-    while True:
-        engine = ClosedFormEngine(problem, solver=solver, jobs=running.cores)
+
+    def trying(engine: ClosedFormEngine, again: bool) -> None:
+        if again:
+            running.progress(f"Optimising again, with the {engine.solver} solver")
         forewarn(running, fit_estimate(engine, method, len(prepared.targets), engine.jobs))
-        if engine.needs_jitter(running.seed):
-            problem = replace(problem, jitter=JITTER)
-            engine = ClosedFormEngine(problem, solver=solver, jobs=running.cores)
-        estimate = (
-            ClosedFormEngine.maximum_likelihood if method == "ml" else ClosedFormEngine.optimise
-        )
-        better = engine.better_solver(
-            prepared.study.solver, partial(estimate, engine, running.seed)
-        )
-        if not better:
-            return engine
-        solver = better
-        running.progress(f"Optimising again, with the {solver} solver")
+
+    given = prepared.problem, prepared.study.solver, running.cores, running.seed
+    return settled_engine(*given, without_priors=method == "ml", trying=trying)
 
 
 def finish(

@@ -11,7 +11,7 @@ from gpbayes.closed_form.effort import Effort
 from gpbayes.closed_form.inference.bias import Bias, corrected_draws, corrected_modes
 from gpbayes.closed_form.inference.objective import Criterion
 from gpbayes.closed_form.inference.search import PosteriorModes, Search
-from gpbayes.closed_form.kernels import prior_variance
+from gpbayes.closed_form.kernels import Named, prior_variance
 from gpbayes.closed_form.marginal.base import Conditioned, Marginal, Scores
 from gpbayes.closed_form.marginal.choice import MARGINALS
 from gpbayes.closed_form.marginal.latent import Latent
@@ -77,14 +77,22 @@ class ClosedFormEngine:
         reuse_freed_memory()
 
     @cached_property
-    def _search(self) -> Search:
+    def _tuned(self) -> tuple[Search, Marginal]:
         """Tuning a solver takes a pilot fit, so it waits until the first answer is wanted."""
         with one_blas_thread():
-            return self._untuned.tuned()
+            search = self._untuned.tuned()
+        marginal, predictor = search.marginal, search.marginal.solver.for_predictions
+        return search, marginal if predictor is marginal.solver else marginal.under(predictor)
+
+    @property
+    def _search(self) -> Search:
+        """Of the hyperparameters."""
+        return self._tuned[0]
 
     @property
     def _marginal(self) -> Marginal:
-        return self._search.marginal
+        """The model from which the function is read."""
+        return self._tuned[1]
 
     @property
     def solver(self) -> str:
@@ -135,16 +143,20 @@ class ClosedFormEngine:
 
         It is an exact one if that is affordable, or else a finer one, as far as the name that the
         user `asked` for leaves the choice open. With neither, nothing is estimated or measured.
+        It raises `InputError` if the solver knows that its fit cannot be made right.
         """
         if self.exact_solver or is_sized(asked):
             return None
-        solver, better = self._marginal.solver, None
+        marginal, exact = self._search.marginal, None
+        solver = marginal.solver
         if asked == "auto":
-            better = exact_alternative(solver.structure, MAX_EXACT_COST / self._marginal.factorings)
-        if not better and isinstance(solver, TunableSolver):
-            better = solver.finer_name
-        measured = self._solver_approximation(estimate().values) if better else None
-        return better if measured and not measured.settled else None
+            exact = exact_alternative(solver.structure, MAX_EXACT_COST / marginal.factorings)
+        if not (exact or solver.has_remedy):
+            return None
+        measured = self._solver_approximation(values := estimate().values)
+        if not measured or measured.settled:
+            return None
+        return exact or solver.remedy(*self._regression(values))
 
     @one_blas_thread()
     def evaluate(self, values: Values) -> Densities:
@@ -152,7 +164,7 @@ class ClosedFormEngine:
         values = np.asarray(values, dtype=float)
         log_prior, prior_gradient = self._prior.log_density(values)
         try:
-            log_likelihood, by_name, posterior = self._marginal.differentiate(
+            log_likelihood, by_name, posterior = self._search.marginal.differentiate(
                 self.problem.named(values)
             )
         except np.linalg.LinAlgError:
@@ -203,7 +215,8 @@ class ClosedFormEngine:
         except InputError:  # The covariance is singular at every start.
             return True
         signal = sum(named[term.amplitude] ** 2 for term in self.problem.terms)
-        return self._marginal.smallest_variance(self._marginal.condition(named)) < JITTER * signal
+        marginal = self._search.marginal
+        return marginal.smallest_variance(marginal.condition(named)) < JITTER * signal
 
     @one_blas_thread()
     def sample(self, ess: int, seed: int) -> Draws:
@@ -331,10 +344,13 @@ class ClosedFormEngine:
         if isinstance(marginal.solver, TunableSolver):
             self._measured[key] = self._search.approximation_at(values)
         else:
-            posterior = marginal.condition(named)
-            given = named, abs(posterior.variance), posterior.weights
-            self._measured[key] = marginal.solver.approximation_at(*given)
+            self._measured[key] = marginal.solver.approximation_at(*self._regression(values))
         return self._measured[key]
+
+    def _regression(self, values: Values) -> tuple[Named, Vector, Vector]:
+        """The hyperparameters, and the variances and weights of the data under them."""
+        posterior = self._marginal.condition(named := self.problem.named(values))
+        return named, abs(posterior.variance), posterior.weights
 
     def _function(self, latent: Matrix, query: Query) -> Matrix:
         return latent if query.latent else self._marginal.function(latent)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 
 import psutil
 
@@ -12,13 +13,7 @@ from gpbayes.closed_form.solvers.container import container_memory
 from gpbayes.closed_form.solvers.dense import Dense
 from gpbayes.closed_form.solvers.grouped import grouped
 from gpbayes.closed_form.solvers.kronecker import Kronecker
-from gpbayes.closed_form.solvers.protocol import (
-    Declined,
-    Solver,
-    Structure,
-    TunableSolver,
-    describe,
-)
+from gpbayes.closed_form.solvers.protocol import Declined, Solver, Structure, describe
 from gpbayes.closed_form.solvers.repeats import repeats
 from gpbayes.closed_form.solvers.series import Series
 from gpbayes.closed_form.solvers.state_space import StateSpace
@@ -49,6 +44,7 @@ SOLVERS: dict[str, Callable[[Structure], Solver]] = {
 }
 
 
+@cache
 def memory_limit() -> int:
     """The bytes that the solver may use, over all its threads."""
     return int(MEMORY_SHARE * min(psutil.virtual_memory().total, container_memory()))
@@ -63,8 +59,8 @@ def choose_solver(structure: Structure, name: str = "auto") -> Solver:
         Before anything large is allocated, with the kernels and sizes that would work.
     """
     base, _, size = name.partition(":")
-    if size.isdecimal() and isinstance(solver := choose_solver(structure, base), TunableSolver):
-        return solver.sized(int(size))
+    if size.isdecimal() and (solver := choose_solver(structure, base).sized(int(size))):
+        return solver
     name = choice(name, ["auto", *SOLVERS], "solver")
     if name != "auto":
         try:

@@ -17,8 +17,9 @@ from gpbayes.closed_form.kernels.formulas import GroupKernel, formula
 from gpbayes.closed_form.solvers.blocks import BlockFactor, Blocks
 from gpbayes.closed_form.solvers.features import is_finite
 from gpbayes.closed_form.solvers.knots import STENCIL, Knots
+from gpbayes.closed_form.solvers.lapack import congruent
 from gpbayes.closed_form.solvers.low_rank import squares
-from gpbayes.closed_form.solvers.protocol import Declined, Structure, TargetPoints
+from gpbayes.closed_form.solvers.protocol import Declined, Structure, TargetPoints, describe, moved
 from gpbayes.closed_form.solvers.series import Series
 from gpbayes.closed_form.solvers.structured import (
     PILOT_ROWS,
@@ -30,6 +31,7 @@ from gpbayes.closed_form.solvers.structured import (
 )
 from gpbayes.closed_form.solvers.woodbury import Woodbury
 from gpbayes.records.engine import Approximation
+from gpbayes.spec.errors import InputError
 from gpbayes.tables.arrays import Array, Mask, Matrix, Vector
 from gpbayes.tables.groups import Groups
 from gpbayes.tables.problem import Term
@@ -40,11 +42,16 @@ from gpbayes.tables.subsets import scattered
 CUBED_KNOTS, EXACT_UP_TO = 20_000, 2
 HALVINGS = 3  # The knots are halved up to so many times, while the error allows.
 MIN_KNOTS = 8 * STENCIL  # Along one input. With fewer, halving them would leave no stencil.
+# A fit that has not settled is repeated with so many, and a likelihood then takes half a second.
+# A user may ask for up to the second number.
+FINEST_KNOTS, MAX_KNOTS = 2000, 5000
 KNOTS_PER_CYCLE = 24  # They follow a season's first four harmonics to a few parts in a thousand.
 KNOT_ERROR = (
     1e-7  # Of the variance. It moves the log likelihood by about 1e-7 × rows / noise share.
 )
-SETTLED_LIKELIHOOD, SETTLED_SD = 0.1, 0.01  # What twice the knots may change.
+# What twice the knots may change: the log likelihood, and at the worst of so many rows the shared
+# terms' mean, in sds, and log sd. A rough term's error over all the rows is up to twice its move.
+SETTLED_LIKELIHOOD, PROBES, SETTLED_MEAN, SETTLED_SD = 1.0, 1000, 0.12, 0.04
 # In standard errors: a correlation between adjacent rows that chance gives in one fit of 30,000.
 HIDDEN_DETAIL = 4.0
 MAX_DENSE_DRAWS = 1000  # Distinct inputs at which the shared terms are drawn from their covariance.
@@ -70,16 +77,18 @@ class Grouped(StructuredSolver):
     name = "grouped"
     pilot_keeps_detail = True
 
-    def __init__(self, structure: Structure) -> None:
+    def __init__(self, structure: Structure, knots: int | None = None) -> None:
         super().__init__(structure)
         x, labels = structure.x, _labels(structure)
         self.blocks = Blocks([t for t in structure.terms if _within(t, labels)], x, labels)
         self.shared = tuple(t for t in structure.terms if t not in self.blocks.terms)
         columns = list(columns_of(self.shared))
-        self.inputs, most = Groups.of(x[:, columns]), round((CUBED_KNOTS * len(x)) ** (1 / 3))
+        self.inputs = Groups.of(x[:, columns])
+        self.most = most = knots or round((CUBED_KNOTS * len(x)) ** (1 / 3))
+        self.name += f":{knots}" if knots else ""
         self.approximation, self.size, self.along = None, len(self.inputs), 0
         self.knots = cache(partial(Knots.distinct, self.shared, x, self.inputs))
-        if self.size > EXACT_UP_TO * most:
+        if self.size > (knots or EXACT_UP_TO * most):
             column = max(columns, key=lambda column: len(np.unique(x[:, column])))
             others = Groups.of(x[:, [each for each in columns if each != column]])
             labelled = any(column in each for each in _group_columns(self.shared))
@@ -130,20 +139,35 @@ class Grouped(StructuredSolver):
         """Measured by how far the answers move with twice the knots, and by what they leave."""
         if not self.approximation:
             return None
-        blocks, count = BlockFactor(self, self.blocks, named, variance), self._count(named)
-        usual, finer = (_GroupedFactor(blocks, self.spaced(k * count)) for k in (1, 2))
-        misfit = usual.shared_variance(weights) - finer.shared_variance(weights)  # To first order.
-        likelihood = (abs(usual.log_det - finer.log_det) + abs(misfit)) / 2
-        rough, better = (1 - variance * each.inverse_diagonal() for each in (usual, finer))
-        sd = float((abs(rough - better) / np.maximum(better, EPSILON**0.5)).max() / 2)
-        detail = (
-            f"doubling the {len(usual.knots.x):,} knots of the terms that the groups share moves "
-            f"the log likelihood by up to {likelihood:.2g} and the sds by up to {sd:.2%}"
-        )
+        detail, settled = self._doubled(named, variance, weights)
         if hidden := self._hides_detail(weights):
             detail += ", and the groups seem to share detail that is finer than the knots"
-        settled = likelihood < SETTLED_LIKELIHOOD and sd < SETTLED_SD and not hidden
-        return replace(self.approximation, detail=detail, settled=settled)
+        return replace(self.approximation, detail=detail, settled=settled and not hidden)
+
+    def sized(self, size: int) -> "Grouped":
+        if not MIN_KNOTS <= size <= MAX_KNOTS:
+            raise InputError(
+                f"The grouped solver takes {MIN_KNOTS} to {MAX_KNOTS:,} knots, not {size:,}."
+            )
+        return Grouped(self.structure, size)
+
+    @property
+    def has_remedy(self) -> bool:
+        return not self.exact
+
+    def remedy(self, named: Named, variance: Vector, weights: Vector) -> str:
+        """More knots, unless they would not settle even at these values."""
+        finest = self.sized(FINEST_KNOTS)
+        if self.most < FINEST_KNOTS and (
+            finest.exact or finest._doubled(named, variance, weights)[1]
+        ):
+            return finest.name
+        raise InputError(
+            f"No solver can follow {' and '.join(map(describe, self.shared))} closely enough at "
+            f"{len(self.inputs):,} distinct inputs beside {len(self.sizes):,} groups. Round that "
+            f"input to at most {FINEST_KNOTS:,} distinct values, which makes the fit exact, or use "
+            f"a smoother kernel. To accept an approximation, name the solver {finest.name}."
+        )
 
     def pilot(self) -> Mask | None:
         """Some whole groups."""
@@ -167,6 +191,24 @@ class Grouped(StructuredSolver):
                     draw = Series(Structure(shared, distinct.x, False)).prior_draws
             draws += draw(named, distinct, count, rng)[:, inputs.index]
         return draws
+
+    def _doubled(self, named: Named, variance: Vector, weights: Vector) -> tuple[str, bool]:
+        """How far twice the knots move the answers, in words, and whether that is negligible."""
+        blocks, count = BlockFactor(self, self.blocks, named, variance), self._count(named)
+        usual, finer = (_GroupedFactor(blocks, self.spaced(k * count)) for k in (1, 2))
+        x, residual = self.structure.x, usual.times(weights)
+        others = finer.solve(residual)
+        likelihood = abs(finer.log_det - usual.log_det + residual @ (others - weights)) / 2
+        probes = TargetPoints(self.shared, x[scattered(len(x), PROBES)], x)
+        moves = moved(usual.moments(weights, probes), finer.moments(others, probes))
+        mean, sd = (each.max() for each in moves)
+        detail = (
+            f"doubling the {len(usual.knots.x):,} knots of the terms that the groups share moves "
+            f"them by up to {mean:.2f} sd, their sd by up to {sd:.1%} and the log likelihood by "
+            f"{likelihood:.2g}"
+        )
+        settled = mean < SETTLED_MEAN and sd < SETTLED_SD and likelihood < SETTLED_LIKELIHOOD
+        return detail, bool(settled)
 
     def _hides_detail(self, weights: Vector) -> bool:
         """Whether adjacent rows of different groups have correlated residuals.
@@ -199,7 +241,7 @@ class _GroupedFactor(StructuredFactor):
         rounding = len(identity) * EPSILON * prior.diagonal().max()  # K may be singular.
         self.r = cholesky(prior + rounding * identity, lower=True, check_finite=False)
         self.p = (w.T.tocsr() @ (base.blocks.matrix(base.inverses) @ w)).toarray()
-        self.c = cholesky(identity + self.r.T @ self.p @ self.r, lower=True, check_finite=False)
+        self.c = cholesky(identity + congruent(self.p, self.r), lower=True, check_finite=False)
         self.log_det = base.log_det + 2 * float(np.log(self.c.diagonal()).sum())
 
     def solve(self, b: Array) -> Array:
@@ -214,9 +256,12 @@ class _GroupedFactor(StructuredFactor):
     def inverse_diagonal(self) -> Vector:
         return np.asarray(self.base.blocks.matrix(self._inverses).diagonal())
 
-    def shared_variance(self, weights: Vector) -> float:
-        """The prior variance of a weighted sum of the shared terms at the rows."""
-        return float(np.square(self.r.T @ (self.knots.w.T @ weights)).sum())
+    def times(self, weights: Vector) -> Vector:
+        """A times a vector."""
+        x, w = self.knots.rows, self.knots.w
+        own = self.base.means(weights[:, None], TargetPoints(self.solver.structure.terms, x, x))
+        shared = w @ (self.r @ (self.r.T @ (w.T @ weights)))
+        return np.asarray(own[:, 0] + shared + self.variance * weights)
 
     def trace_gradient(self) -> Gradient:
         own = self.base.blocks.gradient(self.named, (-each for each in self._inverses))

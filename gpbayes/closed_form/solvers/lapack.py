@@ -19,6 +19,13 @@ def cholesky(matrix: Matrix) -> None:
         raise np.linalg.LinAlgError("The covariance is not positive definite.")
 
 
+def congruent(matrix: Matrix, lower: Matrix) -> Matrix:
+    """The lower triangle of L'A L, in Fortran order, by a quarter of the work of two products."""
+    product = np.array(matrix.T, order="F")
+    call("dsygst", 2, b"L", len(product), product, np.asfortranarray(lower), c_int())
+    return product
+
+
 def invert(root: Matrix) -> None:
     """Overwrite U with the upper triangle of (U'U)⁻¹."""
     call("dpotri", b"L", len(root), root.T, c_int())

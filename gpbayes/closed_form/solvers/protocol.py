@@ -9,6 +9,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
@@ -181,6 +182,22 @@ class Solver(ABC):
         """`approximation`, with its error measured at these values and the data's `weights`."""
         return self.approximation
 
+    def sized(self, size: int) -> "Solver | None":
+        """The same at a fixed fineness, which a user gives as in "vecchia:40", if it has one."""
+        return None
+
+    @property
+    def has_remedy(self) -> bool:
+        """Whether `remedy` does anything."""
+        return False
+
+    def remedy(self, named: Named, variance: Vector, weights: Vector) -> str | None:
+        """The name of a finer solver, for a fit that has not settled at these values.
+
+        It raises `InputError` if no finer one would do, and the fit must not be delivered.
+        """
+        return None
+
     def capped(self, named: Named) -> bool:
         """Whether an exact solver has to leave something out at these extreme values."""
         return False
@@ -188,6 +205,11 @@ class Solver(ABC):
     @property
     def for_gradients(self) -> "Solver":
         """The solver whose inverse diagonal is the derivative of its own log determinant."""
+        return self
+
+    @property
+    def for_predictions(self) -> "Solver":
+        """The solver by which the function is predicted, which may be finer than this one."""
         return self
 
     def functionals(
@@ -236,6 +258,7 @@ class TunableSolver(Solver):
     """An approximation that is set for one guess at the hyperparameters, and can be made finer."""
 
     setting: str  # How fine it is, such as "20 neighbours".
+    predictor: "TunableSolver | None" = None  # A finer one, for the function alone.
 
     @abstractmethod
     def tuned(
@@ -243,9 +266,11 @@ class TunableSolver(Solver):
     ) -> "TunableSolver":
         """The same, set for these hyperparameters if there are any, and for such variances."""
 
-    @abstractmethod
-    def sized(self, size: int) -> "TunableSolver":
-        """The same at a fixed fineness, which a user gives as in "vecchia:40"."""
+    def predicting_by(self, predictor: "TunableSolver") -> "TunableSolver":
+        """The same, with itself or a finer one `for_predictions`."""
+        both = copy(self)
+        both.predictor = None if predictor is self else predictor
+        return both
 
     @abstractmethod
     def probes(self, count: int) -> Matrix:
@@ -256,6 +281,17 @@ class TunableSolver(Solver):
         """The next finer one, against which this one's error is measured."""
 
     @property
+    def for_predictions(self) -> "TunableSolver":
+        return self.predictor or self
+
+    @property
+    def has_remedy(self) -> bool:
+        return self.for_predictions.finer_name is not None
+
+    def remedy(self, named: Named, variance: Vector, weights: Vector) -> str | None:
+        return self.for_predictions.finer_name
+
+    @property
     @abstractmethod
     def finer_name(self) -> str | None:
         """The name that asks for the finer one, if that is affordable."""
@@ -264,6 +300,12 @@ class TunableSolver(Solver):
     def may_refine(self) -> bool:
         """Whether the finer one may take this one's place."""
         return not is_sized(self.name) and self.finer_name is not None
+
+
+def moved(usual: tuple[Vector, Vector], finer: tuple[Vector, Vector]) -> tuple[Vector, Vector]:
+    """How far each mean moves, in sds, and each log sd; given two sets of means and variances."""
+    rough, better = (np.sqrt(each[1].clip(np.finfo(float).tiny)) for each in (usual, finer))
+    return abs(finer[0] - usual[0]) / better, abs(np.log(rough) - np.log(better))
 
 
 def is_sized(name: str) -> bool:

@@ -91,6 +91,17 @@ class Woodbury(StructuredSolver):
     def pilot(self) -> Mask | None:
         return self.base.pilot()
 
+    def sized(self, size: int) -> StructuredSolver | None:
+        base = self.base.sized(size)
+        return Woodbury(self.structure, base) if isinstance(base, StructuredSolver) else None
+
+    @property
+    def has_remedy(self) -> bool:
+        return self.base.has_remedy
+
+    def remedy(self, named: Named, variance: Vector, weights: Vector) -> str | None:
+        return self.base.remedy(named, variance, weights)
+
     def capped(self, named: Named) -> bool:
         return self.base.capped(named)
 

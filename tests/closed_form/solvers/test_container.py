@@ -27,4 +27,4 @@ def test_the_lowest_limit_over_the_process_is_found(tmp_path, groups, files, exp
 
 def test_a_solver_may_use_half_of_a_container(monkeypatch):
     monkeypatch.setattr(choice, "container_memory", lambda: 1e6)
-    assert choice.memory_limit() == 5e5
+    assert choice.memory_limit.__wrapped__() == 5e5

@@ -3,9 +3,12 @@
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
+from sklearn.gaussian_process.kernels import Matern
 
 from gpbayes.closed_form import ClosedFormEngine
 from gpbayes.closed_form.solvers.vecchia.ordering import Ordering
+from gpbayes.closed_form.solvers.vecchia.regressions import Nuggeted
+from gpbayes.closed_form.solvers.vecchia.selection import most_informative
 from gpbayes.closed_form.workers import Workers
 from gpbayes.records.engine import Draws, Query
 from gpbayes.spec.errors import InputError
@@ -55,6 +58,47 @@ def test_each_point_has_the_nearest_earlier_ones_as_its_neighbours(seed):
     np.testing.assert_array_equal(ordering.earlier(7, Workers(1)), expected)
     # From coarse to fine: no later point is farther from the first 4 than they are apart.
     assert distances[4:, :4].min(axis=1).max() <= distances[:4].min()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_each_selected_neighbour_lowers_the_variance_most(seed):
+    x = np.random.default_rng(seed).normal(size=(25, 2))
+    model = Model(["a", "b"], "y", "matern32(lengthscale=[2, 5], amplitude=1)", noise=1)
+    problem = bind(model, {"a": x[:, 0], "b": x[:, 1], "y": x[:, 0]})
+    kernel = Nuggeted(problem.terms, problem.named(np.empty(0)), 0, np.full(25, 0.01))
+    earlier = np.where(np.tri(25, k=-1), np.arange(25), -1).astype(np.int32)
+    k = Matern([2, 5], nu=1.5)(x) + 0.01 * np.eye(25)
+
+    def explained(row, given):
+        return k[row, given] @ np.linalg.solve(k[np.ix_(given, given)], k[given, row])
+
+    for row, chosen in enumerate(most_informative(kernel, x, earlier, 5, Workers(1))):
+        expected = []
+        for _ in range(min(row, 5)):
+            options = [[*expected, j] for j in range(row) if j not in expected]
+            expected = options[np.argmax([explained(row, each) for each in options])]
+        assert chosen.tolist() == expected + [-1] * (5 - len(expected))
+
+
+def test_a_fit_that_says_it_has_settled_is_near_the_exact_one_at_every_row():
+    """Along tracks in space and time, a few rows err far more than the average one."""
+    rng = np.random.default_rng(0)
+    a, b = (rng.uniform(0, 2, (30, 1, 2)) + rng.normal(0, 0.04, (30, 50, 2)).cumsum(axis=1)).T
+    t = rng.uniform(0, 1, 30) + np.linspace(0, 1.5, 50)[:, None]
+    table = {"a": a.ravel(), "b": b.ravel(), "t": t.ravel()}
+    k = Matern(nu=1.5)(np.column_stack([*table.values()])) + 0.04 * np.eye(1500)
+    table["y"] = np.linalg.cholesky(k) @ rng.normal(size=1500)
+    kernel = "matern32('a', 'b', 't', lengthscale=[1, 1, 1], amplitude=1)"
+    problem, point = bind(Model(y="y", kernel=kernel, noise=0.2), table), Draws.point(np.empty(0))
+    both = [ClosedFormEngine(problem, name) for name in ("vecchia", "dense")]
+    assert both[0].approximation_at(np.empty(0)).settled
+    assert_alike(*(each.predict(point, Query(problem.rows, level=None)).function for each in both))
+
+
+def test_a_dense_cluster_keeps_its_information():
+    both = engines("matern52(lengthscale=[6, 15], amplitude=2)", rows=2000, noise=0.3)
+    query = Query(both[0].problem.rows.take(np.arange(1000, 1200)), level=None)
+    assert_alike(*(each.predict(Draws.point(np.empty(0)), query).function for each in both))
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,12 @@ import numpy as np
 
 from gpbayes.closed_form.solvers.compiled.lanes import LANES, subtract_product
 from gpbayes.closed_form.solvers.compiled.neighbourhoods import Whole
-from gpbayes.closed_form.solvers.compiled.tools import loop
+from gpbayes.closed_form.solvers.compiled.tools import inlined, loop
 from gpbayes.tables.arrays import Matrix, Vector
+
+# Where a row's d is under this share of the variance that the data leave it, the data cannot tell
+# its neighbours apart, and their posterior correlation is high.
+BLURRED = 1 / 30
 
 
 @loop
@@ -88,6 +92,31 @@ def links_among(neighbours: Whole, counts: Whole) -> tuple[Whole, Whole]:
     return links[:found], starts
 
 
+@inlined
+def _blur(resolution: float) -> tuple[float, float]:
+    """The correlation assumed of a row's unlinked neighbours, given d g; and its derivative."""
+    left = max(1 - max(resolution, 0.0) / BLURRED, 0.0)
+    return left**2, -2 * left / BLURRED if resolution > 0 else 0.0
+
+
+@inlined
+def _unlinked(links: Whole, row: Matrix, column: int, own: Vector, out: Matrix) -> None:
+    """Two adjacent columns of `row`, times a matrix: (own[k] + own[j]) / 2 at unlinked pairs."""
+    for c in range(2):
+        plain, weighted = 0.0, 0.0
+        for k in range(len(row)):
+            plain += row[k, column + c]
+            weighted += own[k] * row[k, column + c]
+        for k in range(len(row)):
+            out[k, c] = (own[k] * plain + weighted) / 2 - own[k] * row[k, column + c]
+    for link in range(len(links)):
+        k, j = links[link, 0], links[link, 1]
+        both = (own[k] + own[j]) / 2
+        for c in range(2):
+            out[k, c] -= both * row[j, column + c]
+            out[j, c] -= both * row[k, column + c]
+
+
 @loop
 def eliminate(
     neighbours: Whole, links: Whole, starts: Whole, b: Matrix, d: Vector, precision: Vector
@@ -98,8 +127,13 @@ def eliminate(
     for what they add on its diagonal and s = 1 / (1 + d g), the posterior is the chain with
     coefficients s (b - d e) and variances s d. It returns e and g. Only the data's share is ever
     summed, so a tiny d cancels nothing.
+
+    What falls between two neighbours that are not linked is dropped. In a dense cluster that would
+    lose much of the information, so there it goes to their diagonals: the relaxed incomplete factor
+    of Axelsson and Lindskog (1986).
     """
     e, g, row = np.zeros(b.shape), precision.copy(), np.empty((b.shape[1], 4))
+    ones, sums = np.ones(len(row)), np.empty((len(row), 2))
     for i in range(len(d) - 1, -1, -1):
         own, near = g[i], neighbours[i]
         s = 1 / (1 + d[i] * own)
@@ -110,6 +144,11 @@ def eliminate(
         for link in range(starts[i], starts[i + 1]):
             k, j, place = links[link, 0], links[link, 1], links[link, 2]
             e[near[k], place] += row[k, 0] * row[j, 2] + row[k, 1] * row[j, 3]
+        blur = _blur(d[i] * own)[0]
+        if blur:
+            _unlinked(links[starts[i] : starts[i + 1]], row, 2, ones, sums)
+            for k in range(len(row)):
+                g[near[k]] += blur * (row[k, 0] * sums[k, 0] + row[k, 1] * sums[k, 1])
     return e, g
 
 
@@ -123,6 +162,7 @@ def differentiate(
     """
     beside, own = np.empty(b.shape), np.zeros(len(d))
     by_b, by_d, row = np.empty(b.shape), np.empty(len(d)), np.empty((b.shape[1], 4))
+    around, sums = np.empty(len(row)), np.empty((len(row), 2))
     for i in range(len(d)):
         s, near = 1 / (1 + d[i] * g[i]), neighbours[i]
         for k in range(len(row)):
@@ -135,7 +175,16 @@ def differentiate(
             row[k, 3] += covariance * row[j, 1]
             row[j, 2] += covariance * row[k, 0]
             row[j, 3] += covariance * row[k, 1]
-        variance, by_own = s * d[i], s * g[i]
+        (blur, slope), by_resolution = _blur(d[i] * g[i]), s
+        if blur:
+            for k in range(len(row)):
+                around[k] = own[near[k]]
+            _unlinked(links[starts[i] : starts[i + 1]], row, 0, around, sums)
+            for k in range(len(row)):
+                row[k, 2] += blur * sums[k, 0]
+                row[k, 3] += blur * sums[k, 1]
+                by_resolution += slope * (b[i, k] * sums[k, 0] + e[i, k] * sums[k, 1])
+        variance, by_own = by_resolution * d[i], by_resolution * g[i]
         for k in range(len(row)):
             by_b[i, k], beside[i, k] = -row[k, 2], row[k, 3]
             by_own -= row[k, 0] * row[k, 2]

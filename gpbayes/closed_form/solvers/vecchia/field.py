@@ -6,9 +6,10 @@ Its determinant and variances come from an incomplete Cholesky factor of the pos
 (Schäfer, Katzfuss and Owhadi 2021).
 """
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 from typing import cast
 
@@ -30,19 +31,25 @@ from gpbayes.closed_form.solvers.vecchia.regressions import (
     Regressions,
     kept_bytes,
 )
+from gpbayes.closed_form.solvers.vecchia.selection import most_informative
 from gpbayes.closed_form.workers import Workers
 from gpbayes.records.engine import Approximation
 from gpbayes.tables.arrays import Array, CompactIndices, Matrix, Vector
 from gpbayes.tables.groups import Groups
-from gpbayes.tables.problem import JITTER
+from gpbayes.tables.problem import JITTER, Term
 
+# So many neighbours are simply the nearest. More are selected from this many times as many, with
+# at most so many to spare. That halves the error, but takes as long as twenty likelihoods.
+NEAREST, CANDIDATES, MAX_SPARE = 20, 3, 90
+ANALYTIC = 10  # A field with every derivative starts with this many times the nuggets.
 PREDICTING = 3  # A new row has this many times the neighbours of a row of the data.
 MAX_ITERATIONS = 300  # A rough field takes about five, and a very smooth one thirty.
 ROUGH = 0.01  # The precision of a solve for one of Newton's steps.
 SWAMPED = 100.0  # A row whose noise is this many times the largest d has next to no information.
 # A pivot of the posterior precision is at least the prior's. One this far below shows a breakdown,
 # and the factoring is tried again with so many times the nuggets.
-MIN_PIVOT, RETRIES = 0.8, (1, 10, 100)
+MIN_PIVOT, RETRIES = 0.8, (1, 10, 100, 1000)
+MAX_BORROWED = 0.05  # The share of the noise that the nuggets may reach.
 EXACT_DRAWS = 1500  # Up to so many rows are drawn from their covariance matrix.
 PIECE_ROWS = 8192  # Whose variances are handed to a thread at a time.
 # Seconds on one core of an AMD EPYC: for a row's m² entries, and for each neighbour in a solve.
@@ -59,11 +66,11 @@ class _Unstable(np.linalg.LinAlgError):
 class Closeness:
     """How closely the approximation follows the exact model."""
 
-    neighbours: int = 20
+    neighbours: int = NEAREST
     jitter: float = JITTER  # The share by which each variance of the field is raised.
     # The share of the noise that is counted with the field. A smooth field's coefficients would
     # otherwise be large, and the incomplete factor would break down.
-    borrowed: float = 5e-4
+    borrowed: float = 5e-5
     precision: float = 1e-7  # The relative error of a solve.
     negligible: float = 1e-3  # A weight in a variance that is followed no further.
 
@@ -76,6 +83,9 @@ class Layout:
     accuracy: Closeness
     workers: Workers
     rough_variance: Callable[[Named], Vector] | None = None  # Of each row's noise.
+    guess: tuple[tuple[Term, ...], Named] | None = None  # The kernel that selects the neighbours.
+    # The neighbours by their number, which layouts that differ only in accuracy share.
+    found: dict[int, CompactIndices] = field(default_factory=dict)
 
     @cached_property
     def around(self) -> PerTargets[Regressions]:
@@ -92,8 +102,18 @@ class Layout:
         """Of each row on earlier ones."""
         ordering, accuracy = self.ordering, self.accuracy
         count = max(1, min(accuracy.neighbours, ordering.distinct - 1))
-        earlier = ordering.earlier(count, self.workers)
-        return Regressions(ordering.x, earlier, ordering.by_place, self.workers)
+        if count not in self.found:
+            self.found[count] = self._neighbours(count)
+        return Regressions(ordering.x, self.found[count], ordering.by_place, self.workers)
+
+    def nuggeted(self, terms: tuple[Term, ...], named: Named, times: float = 1) -> Nuggeted:
+        """A kernel on these rows, with its usual nuggets or a multiple of them."""
+        nuggets = np.zeros(len(self.ordering.x))
+        if self.rough_variance:
+            variance = self.rough_variance(named)[self.ordering.order]
+            share = times * self.accuracy.borrowed * (ANALYTIC if _analytic(terms) else 1)
+            nuggets = min(share, MAX_BORROWED) * np.minimum(variance, np.median(variance))
+        return Nuggeted(terms, named, self.accuracy.jitter, nuggets)
 
     def chain(self, kernel: Nuggeted) -> "Chain":
         """The approximation of a kernel on these rows."""
@@ -101,6 +121,22 @@ class Layout:
         if not (d > 0).all():
             raise np.linalg.LinAlgError("The covariance of some neighbours is singular.")
         return Chain(kernel, self.regressions.neighbours, slopes, d)
+
+    def _neighbours(self, count: int) -> CompactIndices:
+        ordering, workers = self.ordering, self.workers
+        if (
+            not self.guess
+            or _analytic(self.guess[0])
+            or not NEAREST < count < ordering.distinct - 1
+        ):
+            return ordering.earlier(count, workers)
+        candidates = ordering.earlier(min(CANDIDATES * count, count + MAX_SPARE), workers)
+        return most_informative(self.nuggeted(*self.guess), ordering.x, candidates, count, workers)
+
+
+def _analytic(terms: tuple[Term, ...]) -> bool:
+    """Whether a field has every derivative. Its best neighbours are too far apart to be linked."""
+    return all(f.kind.spec.derivatives == math.inf for term in terms for f in term.factors)
 
 
 def _on_data(
@@ -165,11 +201,7 @@ class Field(StructuredSolver):
 
     def chain(self, named: Named, times: float = 1) -> Chain:
         """The prior, with its usual nuggets or a multiple of them."""
-        layout, nuggets = self.layout, np.zeros(len(self.structure.x))
-        if layout.rough_variance:
-            variance = layout.rough_variance(named)[layout.ordering.order]
-            nuggets = times * self.accuracy.borrowed * np.minimum(variance, np.median(variance))
-        return layout.chain(Nuggeted(self.structure.terms, named, self.accuracy.jitter, nuggets))
+        return self.layout.chain(self.layout.nuggeted(self.structure.terms, named, times))
 
     def factorise(self, named: Named, variance: Vector) -> "FieldFactor":
         return self.factoring(named)(variance)

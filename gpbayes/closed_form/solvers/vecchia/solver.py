@@ -105,7 +105,8 @@ class Vecchia(TunableSolver):
     def tuned(
         self, named: Named | None, rough_variance: Callable[[Named], Vector], workers: Workers
     ) -> TunableSolver:
-        layout = Layout(self._order(named), self.layout.accuracy, workers, rough_variance)
+        guess = (self.terms, named) if named else None
+        layout = Layout(self._order(named), self.layout.accuracy, workers, rough_variance, guess)
         return Vecchia(self.structure, layout, name=self.name)
 
     def probes(self, count: int) -> Matrix:
