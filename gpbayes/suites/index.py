@@ -1,6 +1,7 @@
 """A suite's index page, and the same facts as plain data."""
 
 from collections import Counter
+from itertools import starmap
 
 from gpbayes.records.charts import Callout, Cell, Code, Exhibit, Mood, Page, Section, TextTable
 from gpbayes.records.folder import REPORT
@@ -18,6 +19,7 @@ MOODS: dict[Ending, Mood] = {
 }
 COLUMNS = ("Model", "What was found", "Computation", "Fit of the model")
 DETAILS = ("Model", "Worst check", "Seconds")
+WARNINGS = {"bad": " Do not rely on this yet.", "doubtful": " Treat this as provisional."}
 
 
 def index_page(suite: Suite) -> Page:
@@ -25,14 +27,15 @@ def index_page(suite: Suite) -> Page:
     ranked = sorted(suite.outcomes, key=lambda outcome: list(Ending).index(outcome.ending))
     caption = "A model's title opens its report."
     titles = Counter(outcome.result["title"] for outcome in ranked if outcome.result)
-    table = TextTable(COLUMNS, tuple(_row(o, titles) for o in ranked), caption, stacked=True)
+    named = [(outcome, _title(outcome, titles)) for outcome in ranked]
+    table = TextTable(COLUMNS, tuple(starmap(_row, named)), caption, stacked=True)
     sections = [Section("Models", (table,))]
-    if troubles := tuple(_trouble(o) for o in ranked if o.ending is not Ending.PASS):
+    if troubles := tuple(_trouble(o, title) for o, title in named if o.ending is not Ending.PASS):
         sections.append(Section("What did not pass", troubles))
     if suite.against:
         sections.append(Section(f"Against {suite.against}", _moves(suite)))
     caption = "In a pass, the worst check is the one nearest its limit."
-    details = TextTable(DETAILS, tuple(map(_details, ranked)), caption)
+    details = TextTable(DETAILS, tuple(starmap(_details, named)), caption)
     sections.append(Section("Worst checks and times", (details,), folded=True))
     headline, mood = suite.headline, MOODS[suite.ending]
     if flawed := sum(bool(outcome.findings) for outcome in suite.outcomes):
@@ -69,35 +72,43 @@ def summary(suite: Suite, command: str) -> Result:
     }
 
 
-def _row(outcome: Outcome, titles: Counter[str]) -> tuple[Cell | str, ...]:
+def _title(outcome: Outcome, titles: Counter[str]) -> str:
+    """The model's title, and its label too if another model has that title."""
+    if not outcome.result:
+        return outcome.label
+    title: str = outcome.result["title"]
+    return title + f" ({outcome.label})" * (titles[title] > 1)
+
+
+def _row(outcome: Outcome, title: str) -> tuple[Cell | str, ...]:
     verdict = Cell(outcome.ending.value, MOODS[outcome.ending])
     if not (result := outcome.result):
-        return Cell(outcome.label), "", verdict, ""
+        return Cell(title), "", verdict, ""
     mood = "neutral" if outcome.findings and verdict.mood == "good" else verdict.mood
     verdict = Cell(verdict.text + " (on a subset)" * (result["scope"] != "full"), mood)
-    which = f" ({outcome.label})" * (titles[result["title"]] > 1)
-    title = Cell(result["title"] + which, link=f"{outcome.name}/{REPORT}")
     found, model = result["answers"]["found"], result["answers"]["model"]
     others = len(outcome.findings) - 1
     fits = model["lead"] + f" ({counted(others, 'more finding')})" * (others > 0)
-    return title, found["lead"], verdict, Cell(fits, model["mood"])
+    lead = found["lead"] + WARNINGS.get(found["mood"], "")
+    return Cell(title, link=f"{outcome.name}/{REPORT}"), lead, verdict, Cell(fits, model["mood"])
 
 
-def _details(outcome: Outcome) -> tuple[str | float | None, ...]:
+def _details(outcome: Outcome, title: str) -> tuple[str | float | None, ...]:
     check = outcome.worst_check
     worst = f"{check['level']}: {check['name']}" if check else ""
     if check and check["value"] is not None and check["limit"] is not None:
         worst += f", {check['value']:.3g} against {check['limit']:.3g}"
-    return outcome.label, worst, outcome.seconds and round(outcome.seconds, 1)
+    return title, worst, outcome.seconds and round(outcome.seconds, 1)
 
 
-def _trouble(outcome: Outcome) -> Callout:
-    why: list[Exhibit] = [outcome.message, *(outcome.result["reasons"] if outcome.result else ())]
+def _trouble(outcome: Outcome, title: str) -> Callout:
+    reasons = outcome.result["reasons"] if outcome.result else []
+    why: list[Exhibit] = [outcome.message, *reasons[:1]]  # The model's report has the others.
     if outcome.ending is Ending.FINDINGS:
         why += [finding["message"] for finding in outcome.findings]
     if outcome.detail:
         why.append(Code(outcome.detail))
-    return Callout(f"{outcome.label}: {outcome.ending}", tuple(why), MOODS[outcome.ending])
+    return Callout(f"{title}: {outcome.ending}", tuple(why), MOODS[outcome.ending])
 
 
 def _moves(suite: Suite) -> tuple[Exhibit, ...]:

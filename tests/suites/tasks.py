@@ -64,7 +64,10 @@ def result(verdict="pass", mean=7.0, height=-622.72, findings=(), numpy=None):
     versions = {"numpy": numpy or version("numpy")}
     return {
         "title": "A model",
-        "answers": {key: {"lead": "So.", "mood": "neutral"} for key in ("found", "model")},
+        "answers": {
+            "found": {"lead": "So.", "mood": "bad" if verdict == "fail" else "neutral"},
+            "model": {"lead": "It fits.", "mood": "neutral"},
+        },
         "verdict": verdict,
         "headline": f"It is a {verdict}.",
         "reasons": ["For a reason."],

@@ -49,9 +49,6 @@ class Matching:
         """The derivative of each of theirs by ours, in our order."""
         return np.array([*map(slope, self.renames, values)])
 
-    def __str__(self) -> str:
-        return ", ".join(f"`{rename}`" for rename in self.renames)
-
 
 def forward(rename: Rename, ours: float) -> float:
     """Their value, given ours."""
