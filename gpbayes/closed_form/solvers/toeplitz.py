@@ -44,6 +44,7 @@ CALL_COST, CELL_COST, ENTRY_COST = 2e-5, 1e-7, 1.5e-10
 SUBSTITUTION_COST, TRANSFORM_COST, PRODUCT_COST = 6e-11, 1.2e-7, 1e-10
 FACTOR_COST = 8e-4  # Of the calls that a whole factor and its solves make.
 COPIES = 3  # Arrays with a column for each gap that are alive at once.
+ROOT_COLUMNS = 64  # At a time. Fewer would leave a product of many draws waiting for memory.
 VECTORS = 400  # Of the grid's length, most of them to predict between cells.
 
 
@@ -128,9 +129,9 @@ class Toeplitz(StructuredSolver):
         normals, rounding = rng.standard_normal((count, size)), size * EPSILON
         # K alone may be singular, so add the least multiple of its rounding that makes it definite.
         while rounding < 1:
-            generators, draws = np.array([first, first]), np.zeros_like(normals)
+            generators = np.array([first, first])
             generators[:, 0] *= 1 + rounding
-            if compiled.schur.colour(generators, normals, draws):
+            if (draws := _coloured(generators, normals)) is not None:
                 return draws[:, cells - cells.min()]
             rounding *= 10
         raise np.linalg.LinAlgError("The covariance is not positive definite.")
@@ -286,6 +287,18 @@ class _ToeplitzFactor(StructuredFactor):
     def _restore(self, spectra: Any) -> Array:
         rows: Array = fft.irfft(spectra, self.padded)[..., : self.size]
         return rows
+
+
+def _coloured(generators: Matrix, normals: Matrix) -> Matrix | None:
+    """Each row times a root of T, which is made a block at a time. None if T is not definite."""
+    draws, size = np.zeros_like(normals), normals.shape[1]
+    for first in range(0, size, ROOT_COLUMNS):
+        some = normals[:, first : first + ROOT_COLUMNS]
+        root = np.empty((some.shape[1], size - first))
+        if not compiled.schur.root_columns(generators, first, root):
+            return None
+        draws[:, first:] += some @ root
+    return draws
 
 
 def _inverse_entries(filters: Matrix, rows: Indices, columns: Indices, upper: bool) -> Matrix:

@@ -51,14 +51,20 @@ def whiten(generators: Matrix, rows: Matrix, reflections: Vector) -> float:
 
 
 @loop
-def colour(generators: Matrix, normals: Matrix, rows: Matrix) -> bool:
-    """Add L √D z to a row for each z among `normals`. Return whether T is definite."""
-    for k in range(generators.shape[1]):
-        _next_column(generators, k)
+def root_columns(generators: Matrix, first: int, rows: Matrix) -> bool:
+    """Fill `rows` with the next columns of L √D, from row and column `first` on.
+
+    The earlier columns must have been made from the same generators. Return whether T is definite
+    so far.
+    """
+    for row in range(len(rows)):
+        _next_column(generators, first + row)
         if not generators[0, 0] > 0:
             return False
-        for row in range(len(rows)):
-            _add(rows[row, k:], normals[row, k] / math.sqrt(generators[0, 0]), generators[0])
+        scale, column = 1 / math.sqrt(generators[0, 0]), rows[row, row:]
+        rows[row, :row] = 0
+        for i in range(len(column)):
+            column[i] = scale * generators[0, i]
     return True
 
 
