@@ -23,6 +23,7 @@ BENCHMARKS = {
     "public_tables": ("benchmarks/public_tables.py", 5),
     "peers": ("benchmarks/peers.py", 4),
     "solvers": ("benchmarks/solvers.py", 1),
+    "rival_solvers": ("benchmarks/rival_solvers.py", 1),
     "scaling": ("benchmarks/scaling.py", 2),
     "long_series": ("benchmarks/long_series.py", 3),
     "million": ("benchmarks/scaling.py million", 2),
