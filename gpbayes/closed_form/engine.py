@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from gpbayes.closed_form.effort import Effort
-from gpbayes.closed_form.inference.bias import Bias, corrected_draws, corrected_modes
+from gpbayes.closed_form.inference.bias import Bias, corrected_modes, corrected_sample
 from gpbayes.closed_form.inference.objective import Criterion
 from gpbayes.closed_form.inference.search import PosteriorModes, Search
 from gpbayes.closed_form.kernels import Named, prior_variance
@@ -221,9 +221,10 @@ class ClosedFormEngine:
     @one_blas_thread()
     def sample(self, ess: int, seed: int) -> Draws:
         """Draw until each parameter has `ess` effective draws, or a budget is spent."""
-        draws = self._search.sample(self.modes(seed), ess, seed)
-        found, bias = self._modes[seed]
-        return corrected_draws(draws, found, bias) if bias else draws
+        found = self.modes(seed)
+        if bias := self._modes[seed][1]:
+            return corrected_sample(self._search, found, bias, ess, seed)
+        return self._search.sample(found, ess, seed)
 
     @one_blas_thread()
     def predict(self, draws: Draws, query: Query) -> Prediction:

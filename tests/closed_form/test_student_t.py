@@ -4,8 +4,11 @@ from numpy.testing import assert_allclose
 from scipy import integrate, stats
 
 import gpbayes as gb
+from gpbayes.closed_form import ClosedFormEngine
 from gpbayes.closed_form.likelihoods.student_t import Convolved, StudentNoise
 from gpbayes.records.engine import Draws
+from gpbayes.tables.bind import bind
+from tests.agreement.simulated import simulate
 from tests.closed_form.problems import (
     NONE_FREE,
     UNIT_RBF,
@@ -106,6 +109,13 @@ def test_the_corrected_marginal_likelihood_matches_simple_monte_carlo():
     bound, exact = marginal.differentiate(named)[0], np.log(densities.prod(axis=1).mean())
     assert bound < exact - 0.5
     assert bound + marginal.bias(named) == pytest.approx(exact, abs=0.15)
+
+
+def test_draws_reach_the_heavy_tails_that_the_bound_understates():
+    problem = bind(*simulate(11059)[:2])  # At one or two degrees of freedom it is 6 too low.
+    draws = ClosedFormEngine(problem).sample(300, 0)
+    assert draws.k_hat < 0.7
+    assert 1 / (draws.weights @ draws.weights) > 200
 
 
 def test_with_many_degrees_of_freedom_the_optimum_is_the_gaussian_one():

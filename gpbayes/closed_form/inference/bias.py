@@ -16,7 +16,7 @@ from scipy.special import log_softmax, logsumexp
 
 from gpbayes.closed_form.inference.multistart import modes_from
 from gpbayes.closed_form.inference.objective import Criterion, Objective
-from gpbayes.closed_form.inference.psis import smoothed
+from gpbayes.closed_form.inference.psis import RELIABLE_K_HAT, smoothed
 from gpbayes.closed_form.inference.search import PosteriorModes, Search
 from gpbayes.closed_form.kernels import Named
 from gpbayes.closed_form.marginal.latent import Latent
@@ -40,6 +40,7 @@ SMOOTHINGS = (
     1e6,
 )  # From interpolation to a plane, for a solver with noisy errors.
 FOLDS = 5
+ATTEMPTS = 2  # If refining the bias spoils the weights, the draws are made again under it.
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,14 +142,38 @@ def corrected_modes(
     return found, bias
 
 
-def corrected_draws(draws: Draws, found: PosteriorModes, bias: Bias) -> Draws:
-    """Refine the bias over the range of the draws, and reweight them by the part they lack."""
-    pool, error = np.unique(draws.thin(POOL).flat, axis=0), np.inf
-    marginal, z = bias.objective.marginal, bias.whitened(pool)
+def corrected_sample(
+    search: Search, found: PosteriorModes, bias: Bias, ess: int, seed: int
+) -> Draws:
+    """Draws under EP's marginal likelihood.
+
+    Where there is a rough estimate of the bias, importance sampling adapts to a density that has
+    it, since EP can have mass where the quick approximation has little. NUTS needs a gradient.
+    """
+    marginal = bias.objective.marginal
     assert isinstance(marginal, Latent)
-    change = -_applied(found, draws.flat)
-    if rough := marginal.rough_bias:
-        bias, change = bias.less(rough), change + np.nan_to_num(bias.each(rough, draws.flat))
+    if not (rough := marginal.rough_bias):
+        draws = search.sample(found, ess, seed)
+        return _reweighted(draws, -_applied(found, draws.flat), *_refined(bias, draws))
+    rest = bias.less(rough)
+    for _ in range(ATTEMPTS):
+        target = replace(found.objective, marginal=marginal.with_rough_bias().plus(rest))
+        draws = search.sample(found, ess, seed, target)
+        if draws.log_weights is None:
+            change = np.nan_to_num(bias.each(rough, draws.flat)) - _applied(found, draws.flat)
+        else:
+            change = -rest(draws.flat)
+        rest, error = _refined(rest, draws)
+        corrected = _reweighted(draws, change, rest, error)
+        if draws.note or (corrected.k_hat or 0) < RELIABLE_K_HAT:
+            break
+    return corrected
+
+
+def _refined(bias: Bias, draws: Draws) -> tuple[Bias, float]:
+    """The bias, measured over the range of the draws too, and its error there."""
+    pool, error = np.unique(draws.thin(POOL).flat, axis=0), np.inf
+    z = bias.whitened(pool)
     for _ in range(MAX_ROUNDS):
         distance, chosen = cdist(z, bias.whitened(bias.values)).min(axis=1), []
         for _ in range(2 * z.shape[1] + 4):  # Each new point is the farthest from all the others.
@@ -160,8 +185,12 @@ def corrected_draws(draws: Draws, found: PosteriorModes, bias: Bias) -> Draws:
         error = float(np.std(bias.differences[known:] - before(bias.values[known:])))
         if error < TOLERANCE:
             break
-    change += bias(draws.flat)
-    note = draws.note
+    return bias, error
+
+
+def _reweighted(draws: Draws, change: Vector, bias: Bias, error: float) -> Draws:
+    """The draws, under a log density that is higher by a `change` and by the bias."""
+    change, note = change + bias(draws.flat), draws.note
     if error > DOUBTFUL:
         note += f" The marginal likelihood's correction is only good to {error:.2g} in log density."
     if draws.log_weights is None:  # Markov chains stay chains, so each is resampled in its order.

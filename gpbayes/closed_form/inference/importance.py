@@ -17,6 +17,7 @@ import numpy as np
 from scipy.special import logsumexp, ndtr, softmax
 
 from gpbayes.closed_form.effort import Effort
+from gpbayes.closed_form.inference.objective import Objective
 from gpbayes.closed_form.inference.optimiser import Mode, Optimiser
 from gpbayes.closed_form.inference.proposal import Proposal
 from gpbayes.closed_form.inference.psis import RELIABLE_K_HAT, smoothed
@@ -99,8 +100,14 @@ class ImportanceSample:
 class ImportanceSampler:
     """Samples the posterior in unconstrained coordinates, starting from its modes."""
 
-    def __init__(self, optimiser: Optimiser, modes: Sequence[Mode], effort: Effort) -> None:
-        objective = optimiser.objective
+    def __init__(
+        self,
+        optimiser: Optimiser,
+        modes: Sequence[Mode],
+        effort: Effort,
+        target: Objective | None = None,
+    ) -> None:
+        objective = target or optimiser.objective
         self.objective, self.problem = objective, objective.marginal.problem
         self.size, self.effort = len(self.problem.free), effort
         self.degrees = 6.0 + self.size  # In many dimensions, heavy tails waste most of the draws.
@@ -115,7 +122,7 @@ class ImportanceSampler:
     def multimodal(self) -> bool:
         """Whether a second mode holds some of the mass, by Laplace's method."""
         masses = np.square([each.share for each in self.modes.components])
-        return np.count_nonzero(masses > MINOR * masses.max()) > 1
+        return bool(np.count_nonzero(masses > MINOR * masses.max()) > 1)
 
     def run(self, ess: int, rng: np.random.Generator) -> ImportanceSample:
         """Adapt and draw until the sample suffices, or the budget is spent."""

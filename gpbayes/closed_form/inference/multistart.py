@@ -14,9 +14,8 @@ from gpbayes.tables.arrays import Matrix, Vector
 
 MIN_STARTS = 2
 MAX_RESTART_ROUNDS = 3
-FEW_INPUTS = (
-    50  # On so few distinct inputs, a fit without noise can hold some of the posterior mass.
-)
+# On so few distinct inputs, a fit without noise can hold some of the posterior mass.
+FEW_INPUTS = 50
 LIKELIHOODS_PER_OPTIMISATION = 100  # Roughly, for a kernel with a period.
 # A term whose loss costs more log density than this, before the rest is refitted, is needed.
 NEEDED = 10.0

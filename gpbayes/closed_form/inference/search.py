@@ -175,8 +175,13 @@ class Search:
             return self.optimum(criterion, found or self.modes(seed), seed)
         return self._finished(optimiser, mode)
 
-    def sample(self, found: PosteriorModes, ess: int, seed: int) -> Draws:
-        """By importance sampling, or by NUTS where that cannot be trusted."""
+    def sample(
+        self, found: PosteriorModes, ess: int, seed: int, target: Objective | None = None
+    ) -> Draws:
+        """By importance sampling, or by NUTS where that cannot be trusted.
+
+        A `target` is a better density without a gradient, which only the former can use.
+        """
         highest = found.modes[0]
         if not self.marginal.problem.free:
             evidence = highest.log_density
@@ -184,7 +189,7 @@ class Search:
             point = Draws.point(np.empty(0))
             return replace(point, log_evidence=evidence, log_evidence_error=0.0, stats=stats)
         optimiser = self.optimiser(Criterion.UNCONSTRAINED, found)
-        sampler = ImportanceSampler(optimiser, found.modes, self.effort)
+        sampler = ImportanceSampler(optimiser, found.modes, self.effort, target)
         sample = sampler.run(ess, np.random.default_rng([seed, ess]))
         if sample.suffices(ess):
             return sampler.draws(sample)

@@ -38,6 +38,10 @@ class Latent(Marginal):
         """A cheap estimate of `bias` that has its kinks, if it has any that a spline would miss."""
         return None
 
+    def with_rough_bias(self) -> Self:
+        """The same model, whose `log_likelihoods` include `rough_bias`. Its gradient does not."""
+        return self
+
     @abstractmethod
     def _log_likelihood(self, named: Named) -> float:
         """The quick approximation."""

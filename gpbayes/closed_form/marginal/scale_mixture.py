@@ -49,6 +49,7 @@ class ScaleMixture(Latent):
 
     approximation = Approximation("variational Bayes", "refined by expectation propagation")
     bound = True
+    _rough = False  # Whether the likelihoods of a batch include `rough_bias`.
     _last: tuple[Named, RowSites] | None = None
     factorings = 12  # Some six regressions, each with the diagonal of an inverse.
 
@@ -72,6 +73,11 @@ class ScaleMixture(Latent):
     def rough_bias(self) -> Callable[[Named], float]:
         """The bound has a kink wherever a row turns outlier. EP's formula undoes it unswept."""
         return partial(self.bias, swept=False)
+
+    def with_rough_bias(self) -> Self:
+        other = copy(self)
+        other._rough = True
+        return other
 
     def bias(self, named: Named, *, swept: bool = True) -> float:
         try:
@@ -142,7 +148,8 @@ class ScaleMixture(Latent):
         return _student(named).log_density((self.problem.y - latent) ** 2)
 
     def _log_likelihood(self, named: Named) -> float:
-        return self._variational(named, COARSE).lower_bound
+        sites = self._variational(named, COARSE)
+        return sites.log_evidence() if self._rough else sites.lower_bound
 
     def _differentiate(self, named: Named) -> tuple[float, Gradient, Conditioned]:
         """The bound is at its top in the rows' variances, so their movement adds nothing."""
