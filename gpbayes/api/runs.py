@@ -24,6 +24,7 @@ from gpbayes.records.engine import Draws
 from gpbayes.records.run import Method, Provenance, Run, draws_to_predict_over
 from gpbayes.records.thinning import shuffled
 from gpbayes.spec.errors import listed
+from gpbayes.spec.wording import Wording
 from gpbayes.tables.bind import kernels_of
 from gpbayes.tables.inputs import input_name
 from gpbayes.tables.problem import Problem
@@ -89,7 +90,7 @@ def finish(
     notes = notes_on(prepared, engine, fits["closed_form"], checked)
     notes += tuple(anisotropy_notes(problem, draws, level))
     return Run(
-        title=study.title or _title(problem),
+        title=study.title or _title(problem, study.wording),
         formula=str(study.model.kernel),
         problem=problem,
         method=method,
@@ -119,10 +120,10 @@ def library_versions(*others: str) -> dict[str, str]:
     return {"python": python_version(), **{name: version(name) for name in (*LIBRARIES, *others)}}
 
 
-def _title(problem: Problem) -> str:
-    names = problem.encoding.names
+def _title(problem: Problem, wording: Wording) -> str:
+    response, *names = map(wording.label, (problem.response.name, *problem.encoding.names))
     inputs = listed(names) if len(names) <= MAX_INPUTS_IN_TITLE else f"{len(names)} inputs"
-    return f"{problem.response.name} by {inputs}" if names else problem.response.name
+    return f"{response} by {inputs}" if names else response
 
 
 def draws_of(problem: Problem, fit: EngineFit, method: Method, seed: int) -> Draws:

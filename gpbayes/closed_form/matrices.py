@@ -75,6 +75,11 @@ class KernelMatrix:
             gradients += [part.gradient(named, block) for part in parts]
         return kernels.added(gradients)
 
+    def half_trace_gradient(self, named: Named, matrix: Matrix) -> Gradient:
+        """The derivatives of ½ tr(M K), where both are symmetric."""
+        upper_half = np.triu(matrix) - np.diag(matrix.diagonal()) / 2
+        return self.gradient(named, lambda *block: upper_half[block])
+
     def _blocks(self) -> Iterable[_Block]:
         entries = self.shape[0] * self.shape[1] // (2 if self.symmetric else 1)
         width = max(len(self.terms), len(kernels.columns_of(self.terms)))

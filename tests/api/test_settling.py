@@ -46,6 +46,11 @@ def test_groups_whose_shared_terms_cannot_settle_are_refused(monkeypatch):
         engine_for(model, table, "grouped")
 
 
+def test_too_few_knots_for_a_season_are_refused():
+    with pytest.raises(gb.InputError, match="100 knots are too few"):
+        engine_for(*in_groups("periodic(period=1)"), "grouped:100")
+
+
 @pytest.mark.parametrize(("solver", "settled"), [("vecchia", True), ("vecchia:20", False)])
 def test_neighbours_are_added_if_the_pilot_chose_too_few(monkeypatch, solver, settled):
     monkeypatch.setattr(search, "refined", lambda objective, *_: objective.marginal)

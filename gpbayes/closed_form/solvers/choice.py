@@ -60,6 +60,8 @@ def choose_solver(structure: Structure, name: str = "auto") -> Solver:
     """
     base, _, size = name.partition(":")
     if size.isdecimal() and (solver := choose_solver(structure, base).sized(int(size))):
+        if solver.memory > memory_limit():
+            raise InputError(f"The {name} solver cannot fit this model: it needs {_lack(solver)}.")
         return solver
     name = choice(name, ["auto", *SOLVERS], "solver")
     if name != "auto":
@@ -117,15 +119,19 @@ def _survey(structure: Structure) -> tuple[dict[str, Solver], list[str]]:
 def _build(name: str, structure: Structure, max_cost: float) -> Solver:
     solver = SOLVERS[name](structure)
     if solver.memory > memory_limit():
-        raise Declined(
-            f"{solver.memory / GIGABYTE:,.1f} GB of memory, and may use "
-            f"{memory_limit() / GIGABYTE:,.1f} GB here"
-        )
+        raise Declined(_lack(solver))
     if solver.cost > max_cost:
         raise Declined(
             f"about {solver.cost:,.0f} seconds for each likelihood, so it runs only if named"
         )
     return solver
+
+
+def _lack(solver: Solver) -> str:
+    return (
+        f"{solver.memory / GIGABYTE:,.1f} GB of memory, and may use "
+        f"{memory_limit() / GIGABYTE:,.1f} GB here"
+    )
 
 
 def _cause(structure: Structure) -> str:

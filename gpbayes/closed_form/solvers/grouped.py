@@ -46,9 +46,8 @@ MIN_KNOTS = 8 * STENCIL  # Along one input. With fewer, halving them would leave
 # A user may ask for up to the second number.
 FINEST_KNOTS, MAX_KNOTS = 2000, 5000
 KNOTS_PER_CYCLE = 24  # They follow a season's first four harmonics to a few parts in a thousand.
-KNOT_ERROR = (
-    1e-7  # Of the variance. It moves the log likelihood by about 1e-7 × rows / noise share.
-)
+# Of the variance. It moves the log likelihood by about 1e-7 × rows / noise share.
+KNOT_ERROR = 1e-7
 # What twice the knots may change: the log likelihood, and at the worst of so many rows the shared
 # terms' mean, in sds, and log sd. A rough term's error over all the rows is up to twice its move.
 SETTLED_LIKELIHOOD, PROBES, SETTLED_MEAN, SETTLED_SD = 1.0, 1000, 0.12, 0.04
@@ -149,7 +148,12 @@ class Grouped(StructuredSolver):
             raise InputError(
                 f"The grouped solver takes {MIN_KNOTS} to {MAX_KNOTS:,} knots, not {size:,}."
             )
-        return Grouped(self.structure, size)
+        solver = Grouped(self.structure, size)
+        if solver.size > max(size, self.size):  # It would fall back on every distinct input.
+            raise InputError(
+                f"{size:,} knots are too few for the terms that the groups share. Ask for more."
+            )
+        return solver
 
     @property
     def has_remedy(self) -> bool:
@@ -157,7 +161,7 @@ class Grouped(StructuredSolver):
 
     def remedy(self, named: Named, variance: Vector, weights: Vector) -> str:
         """More knots, unless they would not settle even at these values."""
-        finest = self.sized(FINEST_KNOTS)
+        finest = Grouped(self.structure, FINEST_KNOTS)
         if self.most < FINEST_KNOTS and (
             finest.exact or finest._doubled(named, variance, weights)[1]
         ):
@@ -313,9 +317,7 @@ class _GroupedFactor(StructuredFactor):
         return [term for term in targets.terms if term in self.knots.terms]
 
     def _by_knots(self, weights: Matrix) -> Gradient:
-        """The derivatives of ½ tr(M K)."""
-        upper_half = np.triu(weights) - np.diag(weights.diagonal()) / 2
-        return self.knots.kernel.gradient(self.named, lambda *block: upper_half[block])
+        return self.knots.kernel.half_trace_gradient(self.named, weights)
 
 
 def _divide(lower: Matrix, b: Array, *, transposed: bool = False) -> Array:

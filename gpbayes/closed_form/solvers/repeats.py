@@ -93,9 +93,7 @@ class _PooledFactor(StructuredFactor):
 
     def quadratic_gradient(self, weights: Matrix) -> Gradient:
         summed = self.inputs.sums(weights.T)
-        products = summed.T @ summed
-        upper_half = np.triu(products) - np.diag(products.diagonal()) / 2
-        return self.solver.dense.kernel.gradient(self.named, lambda *block: upper_half[block])
+        return self.solver.dense.kernel.half_trace_gradient(self.named, summed.T @ summed)
 
     def means(self, weights: Matrix, targets: TargetPoints) -> Matrix:
         return self.solver.pooled(targets).cross(self.named) @ self.inputs.sums(weights.T).T

@@ -244,7 +244,8 @@ class WholeTableEngine:
 
     def _jitter(self, values: Values) -> float:
         problem, named = self.problem, self.problem.named(values)
-        return problem.jitter * sum(named[term.amplitude] ** 2 for term in problem.terms)
+        signal = sum(named[term.amplitude] ** 2 for term in problem.terms)
+        return problem.jitter * min(signal, problem.jitter_ceiling)
 
     def _propagated(self, values: Values) -> _Conditioned:
         """The likelihood sees the function plus its jitter. Each fit starts from the last."""

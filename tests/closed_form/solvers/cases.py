@@ -9,7 +9,7 @@ from gpbayes.closed_form.solvers.basis import Accuracy
 from gpbayes.closed_form.solvers.choice import choose_solver
 from gpbayes.closed_form.solvers.protocol import Structure, TargetPoints
 from gpbayes.closed_form.solvers.vecchia import Vecchia
-from gpbayes.closed_form.solvers.vecchia.field import Closeness
+from gpbayes.closed_form.solvers.vecchia.layout import Closeness
 from gpbayes.closed_form.workers import Workers
 from gpbayes.spec.model import Model
 from gpbayes.tables.bind import bind

@@ -108,6 +108,15 @@ def test_expectation_propagation_is_exact_on_independent_counts():
     assert function.sd == pytest.approx(sd, rel=0.03)
 
 
+def test_a_vast_amplitude_adds_no_dispersion_to_counts():
+    counts, f = np.array([900, 1000, 1100]), np.linspace(6, 8, 20_001)[:, None]
+    model = Model(y="y", kernel="constant(amplitude=100)", likelihood="poisson", mean=7)
+    fitted = WholeTableEngine(bind(model, {"t": [0, 1, 2], "y": counts}))
+    mass = stats.norm.pdf(f[:, 0], 7, 100) * stats.poisson.pmf(counts, np.exp(f)).prod(axis=1)
+    expected = np.log(np.trapezoid(mass, f[:, 0]))
+    assert fitted.evaluate(np.empty(0)).log_likelihood == pytest.approx(expected, abs=0.05)
+
+
 def _crossed():
     first, second = RNG.integers(0, [200, 120], (800, 2)).T
     kernel = "group('a', amplitude=1) + group('b', amplitude=1)"

@@ -6,10 +6,9 @@ Its determinant and variances come from an incomplete Cholesky factor of the pos
 (Schäfer, Katzfuss and Owhadi 2021).
 """
 
-import math
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from typing import cast
 
@@ -24,32 +23,23 @@ from gpbayes.closed_form.solvers.structured import (
     StructuredSolver,
     slices,
 )
-from gpbayes.closed_form.solvers.vecchia.ordering import Ordering, metric, nearby_first
+from gpbayes.closed_form.solvers.vecchia.layout import Chain, Layout
+from gpbayes.closed_form.solvers.vecchia.ordering import Ordering, metric
 from gpbayes.closed_form.solvers.vecchia.regressions import (
     KEPT_BYTES,
     Nuggeted,
-    Regressions,
     kept_bytes,
 )
-from gpbayes.closed_form.solvers.vecchia.selection import most_informative
-from gpbayes.closed_form.workers import Workers
 from gpbayes.records.engine import Approximation
 from gpbayes.tables.arrays import Array, CompactIndices, Matrix, Vector
 from gpbayes.tables.groups import Groups
-from gpbayes.tables.problem import JITTER, Term
 
-# So many neighbours are simply the nearest. More are selected from this many times as many, with
-# at most so many to spare. That halves the error, but takes as long as twenty likelihoods.
-NEAREST, CANDIDATES, MAX_SPARE = 20, 3, 90
-ANALYTIC = 10  # A field with every derivative starts with this many times the nuggets.
-PREDICTING = 3  # A new row has this many times the neighbours of a row of the data.
 MAX_ITERATIONS = 300  # A rough field takes about five, and a very smooth one thirty.
 ROUGH = 0.01  # The precision of a solve for one of Newton's steps.
 SWAMPED = 100.0  # A row whose noise is this many times the largest d has next to no information.
 # A pivot of the posterior precision is at least the prior's. One this far below shows a breakdown,
 # and the factoring is tried again with so many times the nuggets.
 MIN_PIVOT, RETRIES = 0.8, (1, 10, 100, 1000)
-MAX_BORROWED = 0.05  # The share of the noise that the nuggets may reach.
 EXACT_DRAWS = 1500  # Up to so many rows are drawn from their covariance matrix.
 PIECE_ROWS = 8192  # Whose variances are handed to a thread at a time.
 # Seconds on one core of an AMD EPYC: for a row's m² entries, and for each neighbour in a solve.
@@ -60,117 +50,6 @@ MATRICES = 8  # Arrays with an entry for each neighbour that are alive at once.
 
 class _Unstable(np.linalg.LinAlgError):
     """The incomplete factor broke down."""
-
-
-@dataclass(frozen=True)
-class Closeness:
-    """How closely the approximation follows the exact model."""
-
-    neighbours: int = NEAREST
-    jitter: float = JITTER  # The share by which each variance of the field is raised.
-    # The share of the noise that is counted with the field. A smooth field's coefficients would
-    # otherwise be large, and the incomplete factor would break down.
-    borrowed: float = 5e-5
-    precision: float = 1e-7  # The relative error of a solve.
-    negligible: float = 1e-3  # A weight in a variance that is followed no further.
-
-
-@dataclass(frozen=True, eq=False)
-class Layout:
-    """The order and neighbours of some rows, which are worked out when they are first needed."""
-
-    order: Callable[[], Ordering]
-    accuracy: Closeness
-    workers: Workers
-    rough_variance: Callable[[Named], Vector] | None = None  # Of each row's noise.
-    guess: tuple[tuple[Term, ...], Named] | None = None  # The kernel that selects the neighbours.
-    # The neighbours by their number, which layouts that differ only in accuracy share.
-    found: dict[int, CompactIndices] = field(default_factory=dict)
-
-    @cached_property
-    def around(self) -> PerTargets[Regressions]:
-        """Of some targets on the data."""
-        return PerTargets(partial(_on_data, self.ordering, self.accuracy.neighbours, self.workers))
-
-    @cached_property
-    def ordering(self) -> Ordering:
-        """From coarse to fine."""
-        return self.order()
-
-    @cached_property
-    def regressions(self) -> Regressions:
-        """Of each row on earlier ones."""
-        ordering, accuracy = self.ordering, self.accuracy
-        count = max(1, min(accuracy.neighbours, ordering.distinct - 1))
-        if count not in self.found:
-            self.found[count] = self._neighbours(count)
-        return Regressions(ordering.x, self.found[count], ordering.by_place, self.workers)
-
-    def nuggeted(self, terms: tuple[Term, ...], named: Named, times: float = 1) -> Nuggeted:
-        """A kernel on these rows, with its usual nuggets or a multiple of them."""
-        nuggets = np.zeros(len(self.ordering.x))
-        if self.rough_variance:
-            variance = self.rough_variance(named)[self.ordering.order]
-            share = times * self.accuracy.borrowed * (ANALYTIC if _analytic(terms) else 1)
-            nuggets = min(share, MAX_BORROWED) * np.minimum(variance, np.median(variance))
-        return Nuggeted(terms, named, self.accuracy.jitter, nuggets)
-
-    def chain(self, kernel: Nuggeted) -> "Chain":
-        """The approximation of a kernel on these rows."""
-        slopes, d = self.regressions(kernel)
-        if not (d > 0).all():
-            raise np.linalg.LinAlgError("The covariance of some neighbours is singular.")
-        return Chain(kernel, self.regressions.neighbours, slopes, d)
-
-    def _neighbours(self, count: int) -> CompactIndices:
-        ordering, workers = self.ordering, self.workers
-        if (
-            not self.guess
-            or _analytic(self.guess[0])
-            or not NEAREST < count < ordering.distinct - 1
-        ):
-            return ordering.earlier(count, workers)
-        candidates = ordering.earlier(min(CANDIDATES * count, count + MAX_SPARE), workers)
-        return most_informative(self.nuggeted(*self.guess), ordering.x, candidates, count, workers)
-
-
-def _analytic(terms: tuple[Term, ...]) -> bool:
-    """Whether a field has every derivative. Its best neighbours are too far apart to be linked."""
-    return all(f.kind.spec.derivatives == math.inf for term in terms for f in term.factors)
-
-
-def _on_data(
-    ordering: Ordering, count: int, workers: Workers, targets: TargetPoints
-) -> Regressions:
-    neighbours = ordering.around(targets.x, PREDICTING * count)
-    by_place = nearby_first(ordering.whitened(targets.x))
-    return Regressions(np.vstack([ordering.x, targets.x]), neighbours, by_place, workers)
-
-
-@dataclass(frozen=True, eq=False)
-class Chain:
-    """f[i] = slopes[i]' f[neighbours[i]] + an error of variance d[i], in the layout's order."""
-
-    kernel: Nuggeted
-    neighbours: CompactIndices
-    slopes: Matrix
-    d: Vector
-
-    def colour(self, errors: Vector) -> Vector:
-        """The function that has these errors. It overwrites them."""
-        return compiled.chain.forward(self.neighbours, self.slopes, errors)
-
-    def of_errors(self, weights: Vector) -> Vector:
-        """A weighted sum of the function, as one of the errors."""
-        return compiled.chain.backward(self.neighbours, self.slopes, weights.copy())
-
-    def times_covariance(self, weights: Vector) -> Vector:
-        """K times a vector."""
-        return self.colour(self.d * self.of_errors(weights))
-
-    def times_precision(self, f: Vector) -> Vector:
-        """K⁻¹ times a vector."""
-        return compiled.chain.times_precision(self.neighbours, self.slopes, self.d, f)
 
 
 class Field(StructuredSolver):

@@ -15,7 +15,8 @@ from gpbayes.closed_form.kernels import Named
 from gpbayes.closed_form.solvers.features import is_finite
 from gpbayes.closed_form.solvers.protocol import TargetPoints, joint_matrix
 from gpbayes.closed_form.solvers.structured import between
-from gpbayes.closed_form.solvers.vecchia.field import PREDICTING, Field
+from gpbayes.closed_form.solvers.vecchia.field import Field
+from gpbayes.closed_form.solvers.vecchia.layout import PREDICTING
 from gpbayes.closed_form.solvers.vecchia.regressions import Nuggeted
 from gpbayes.tables.arrays import CompactIndices, Matrix, Vector
 from gpbayes.tables.problem import Term

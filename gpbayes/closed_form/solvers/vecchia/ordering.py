@@ -13,7 +13,7 @@ from gpbayes.closed_form.kernels.formulas import RadialKernel, formula
 from gpbayes.closed_form.solvers import compiled
 from gpbayes.closed_form.solvers.structured import slices
 from gpbayes.closed_form.workers import Workers
-from gpbayes.tables.arrays import CompactIndices, Matrix
+from gpbayes.tables.arrays import CompactIndices, Mask, Matrix
 from gpbayes.tables.problem import Term
 
 LEAF = 16  # Points in a leaf of a k-d tree.
@@ -23,6 +23,7 @@ FAINT = 1e-3  # The weight of a column that no radial kernel reads. It only brea
 # A new point takes some neighbours from each of so many thinnings of the data, each this many
 # times sparser than the last. They surround a point in a gap, whose nearest lie all on one side.
 THINNINGS, SPARSER = 4, 4
+EMPTY = 0.3  # The share of a ball of 20 random points that is empty for one centre in 1,000.
 
 
 def radial_columns(terms: Sequence[Term]) -> set[int]:
@@ -129,6 +130,12 @@ class Ordering:
             np.put_along_axis(fresh, order, is_new, axis=1)
             chosen.append(_first(found, fresh, count))
         return np.vstack(chosen)
+
+    def in_gaps(self, x: Matrix, around: CompactIndices) -> Mask:
+        """Which new rows have an empty ball about them, beside the one that holds their nearest."""
+        points, ends = self.whitened(x), around[:, [0, around.shape[1] // 3 - 1]].T
+        empty, whole = np.linalg.norm(self.points[ends] - points, axis=2)
+        return np.asarray(empty > EMPTY ** (1 / points.shape[1]) * whole)
 
     @cached_property
     def _trees(self) -> list[KDTree]:

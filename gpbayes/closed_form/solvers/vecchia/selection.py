@@ -18,12 +18,14 @@ CACHED_CANDIDATES = 2**14  # Of the rows that are worked on together.
 def most_informative(
     kernel: Nuggeted, x: Matrix, candidates: CompactIndices, count: int, workers: Workers
 ) -> CompactIndices:
-    """So many of each row's candidates, by partial Cholesky. In both, -1 stands for none.
+    """So many of the candidates of each of the last rows of `x`. In both, -1 stands for none.
 
     Each step takes the candidate that most lowers the row's variance, given the earlier choices.
+    That is a partial Cholesky factoring.
     """
-    chosen = np.empty((len(x), count), np.int32)
-    own = prior_variance(kernel.terms, kernel.named, x)
+    chosen = np.empty((len(candidates), count), np.int32)
+    targets = x[len(x) - len(candidates) :]
+    own = prior_variance(kernel.terms, kernel.named, x[: len(kernel.nuggets)])
     least = kernel.jitter * own + kernel.nuggets + np.finfo(float).tiny
 
     def choose(some: slice) -> None:
@@ -34,7 +36,7 @@ def most_informative(
             pairs = Pairs(near, points[:, None])
             return covariance(kernel.terms, kernel.named, pairs).reshape(options.shape)
 
-        cross, floor, free = covariances(x[some]), least[options], options >= 0
+        cross, floor, free = covariances(targets[some]), least[options], options >= 0
         variance, root = own[options] + floor, np.empty((len(rows), count, options.shape[1]))
         for step in range(count):
             best = np.where(free, cross**2 / variance, -1).argmax(axis=1)
@@ -47,5 +49,5 @@ def most_informative(
             cross -= (cross[rows, best] * scale)[:, None] * column
             variance = np.maximum(variance - column**2, floor)
 
-    workers.map(choose, slices(len(x), candidates.shape[1], CACHED_CANDIDATES))
+    workers.map(choose, slices(len(targets), candidates.shape[1], CACHED_CANDIDATES))
     return chosen

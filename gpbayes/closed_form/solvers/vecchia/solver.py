@@ -20,8 +20,9 @@ from gpbayes.closed_form.solvers.protocol import (
     joint_matrix,
 )
 from gpbayes.closed_form.solvers.structured import between
-from gpbayes.closed_form.solvers.vecchia.field import Closeness, Field, FieldFactor, Layout
+from gpbayes.closed_form.solvers.vecchia.field import Field, FieldFactor
 from gpbayes.closed_form.solvers.vecchia.functionals import ChainFunctionals, residual_covariance
+from gpbayes.closed_form.solvers.vecchia.layout import Closeness, Layout
 from gpbayes.closed_form.solvers.vecchia.ordering import Ordering, metric, radial_columns
 from gpbayes.closed_form.solvers.woodbury import Woodbury, with_finite_terms
 from gpbayes.closed_form.workers import Workers
