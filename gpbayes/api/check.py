@@ -14,7 +14,7 @@ from gpbayes.api.pace import watched
 from gpbayes.api.pairing import pairing
 from gpbayes.api.prepare import Prepared, prepare
 from gpbayes.api.results import CheckResult
-from gpbayes.api.runs import closed_form, finish
+from gpbayes.api.runs import PYMC_LIBRARIES, closed_form, finish
 from gpbayes.closed_form import ClosedFormEngine
 from gpbayes.records.capabilities import Operation
 from gpbayes.records.process import one_blas_thread
@@ -76,7 +76,7 @@ def _check(prepared: Prepared, running: Running, build: Builder) -> CheckResult:
     else:
         fits[engine.name] = fit_closed_form(engine, running, "bayes")
         check_convergence(evidence, fits[engine.name])
-    run = finish(prepared, running, engine, fits, checked=True)
+    run = finish(prepared, running, engine, fits, checked=True, libraries=PYMC_LIBRARIES)
     if Operation.JOINT_DRAWS in pair.pymc.capabilities.methods:
         on_subset = None if pair.reference is engine else evidence.pair.reference.draws
         check_with_sampler(evidence, delivery(pair.reference, run, prepared, on_subset))

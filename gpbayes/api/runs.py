@@ -60,8 +60,12 @@ def finish(
     method: Method = "bayes",
     *,
     checked: bool = False,
+    libraries: tuple[str, ...] = (),
 ) -> Run:
-    """Predict from the closed form's fit, assess the model, and gather the record."""
+    """Predict from the closed form's fit, assess the model, and gather the record.
+
+    It lists the versions of the usual libraries, and of any other `libraries` that were used.
+    """
     study, problem, level = prepared.study, engine.problem, prepared.study.forecast.level
     draws = draws_of(problem, fits[engine.name], method, running.seed)
     running.progress("Predicting")
@@ -85,7 +89,7 @@ def finish(
         level=level,
         seed=running.seed,
     )
-    versions = dict(library_versions(*PYMC_LIBRARIES * ("pymc" in fits)))
+    versions = dict(library_versions(*libraries))
     table = prepared.table
     notes = notes_on(prepared, engine, fits["closed_form"], checked)
     notes += tuple(anisotropy_notes(problem, draws, level))

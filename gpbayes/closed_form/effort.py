@@ -65,7 +65,7 @@ class Effort:
     @property
     def allows_strict_settling(self) -> bool:
         """Whether an approximation may be made this fine though a coarser one would do."""
-        return self.operations <= MEDIUM
+        return self.operations <= LARGE
 
     def allows_trial(self, alternative: "Effort") -> bool:
         """Whether another model may be fitted to every row, for comparison with this one."""
