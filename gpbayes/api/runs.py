@@ -88,6 +88,7 @@ def finish(
         later=prepared.later,
         level=level,
         seed=running.seed,
+        wording=study.wording,
     )
     versions = dict(library_versions(*libraries))
     table = prepared.table

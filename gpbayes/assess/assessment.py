@@ -25,6 +25,7 @@ from gpbayes.records.assessment import Assessment
 from gpbayes.records.comparison import EngineFit
 from gpbayes.records.engine import Draws
 from gpbayes.spec.model import Model
+from gpbayes.spec.wording import Wording
 from gpbayes.tables.encoding import Rows
 from gpbayes.tables.reading import Table
 
@@ -58,6 +59,7 @@ def assess(
     later: Table | None,
     level: float,
     seed: int,
+    wording: Wording | None = None,
 ) -> Assessment:
     """Judge a fitted model against its own data.
 
@@ -77,8 +79,10 @@ def assess(
         Of the intervals whose coverage is measured.
     seed
         For the simulated tables and the starts of refits.
+    wording
+        The user's labels and units, for the sentences and tables.
     """
-    fitted = FittedModel(model, table, engine, fit, draws, level, seed)
+    fitted = FittedModel(model, table, engine, fit, draws, level, seed, wording or Wording())
     diagnostics = Diagnostics.gather(fitted, asked, later)
     backtest = diagnostics.backtest
     parts = {

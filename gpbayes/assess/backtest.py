@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import groupby
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from gpbayes.assess.axis import WordedAxis
 from gpbayes.assess.baselines import baselines
 from gpbayes.assess.fitted_model import FittedModel, engine_for
 from gpbayes.assess.scoring import BLANK_SCORE, model_scores, normal_scores, summary
@@ -17,7 +19,7 @@ from gpbayes.closed_form import ClosedFormEngine
 from gpbayes.records.assessment import MODEL
 from gpbayes.records.charts import TONES, Chart, Figure, Line, Rule, Section, TextTable
 from gpbayes.records.engine import Draws, Values
-from gpbayes.records.formatting import number, percent
+from gpbayes.records.formatting import counted, number, percent
 from gpbayes.spec.errors import InputError
 from gpbayes.tables.arrays import Indices, Vector
 from gpbayes.tables.encoding import Rows
@@ -30,9 +32,7 @@ ORIGINS_WHEN_LARGE = 6
 FIRST_ORIGIN = 1 / 3
 MIN_TIMES_BEFORE_ORIGIN = 8  # An origin needs at least this many times before it.
 BANDS = (0.1, 0.25, 0.5, 1.0)  # The upper ends of the bands of horizons, as shares of the longest.
-MAX_REFITTED_ROWS = (
-    600  # Rows that hyperparameters are refitted to; forecasts use all earlier rows.
-)
+MAX_REFITTED_ROWS = 600  # Hyperparameters are refitted to so many; forecasts use all earlier rows.
 MAX_RECHOSEN_ROWS = 300  # Building a model from this many takes about half a second.
 MAX_BAND_ROWS = 40  # At most this many rows are scored in each band after each origin.
 SLACK = 1e-6  # A horizon within this many steps of a whole number counts as whole.
@@ -50,7 +50,7 @@ def horizon_of(axis: Axis | None, asked: Rows | None) -> float | None:
 class Backtest:
     """Forecasts from each origin, by the model and by the baselines."""
 
-    axis: Axis
+    axis: WordedAxis
     horizon: float  # Asked for; the backtests may not reach as far.
     origins: Vector
     # A row for each forecast: method, origin, band (its longest horizon) and the scores.
@@ -144,7 +144,8 @@ class Backtest:
 
     def coverage_chart(self, level: float) -> Chart:
         """How often the intervals held."""
-        return self.chart("coverage", f"coverage of {percent(level)} intervals", Rule(y=level))
+        stated = Rule(y=level, label=percent(level))
+        return self.chart("coverage", f"coverage of {percent(level)} intervals", stated)
 
 
 def _plan(axis: Axis, horizon: float, count: int) -> tuple[Vector, Vector]:
@@ -180,7 +181,7 @@ def _forecast(
         else engine
     )
     # A start only saves time. The past rows alone choose the start and the optimum.
-    start = max(previous, fitted.values, key=lambda values: _height(few, values))
+    start = max(previous, fitted.values, key=lambda values: _log_likelihood(few, values))
     values = few.optimise(fitted.seed, start).values
     return values, model_scores(fitted, engine, Draws.point(values), future, problem.y[ahead])
 
@@ -212,7 +213,7 @@ def _how_refitted(fitted: FittedModel) -> str:
     if chooses_again(fitted):
         return "the whole model was chosen again and fitted (MAP) from the rows up to it."
     if not fitted.model.chosen_for:
-        return "the defaults were resolved again and the model refitted (MAP) to the rows up to it."
+        return "the model and its default priors were fitted again (MAP) to the rows up to it."
     return (
         "the model was refitted (MAP) to the rows up to it. It was not chosen again: its terms and "
         "priors come from the whole table, which flatters these scores."
@@ -223,7 +224,7 @@ def _large(fitted: FittedModel) -> bool:
     return len(fitted.problem) > MAX_REFITTED_ROWS and not fitted.engine.effort.allows_refits
 
 
-def _height(engine: ClosedFormEngine, values: Values) -> float:
+def _log_likelihood(engine: ClosedFormEngine, values: Values) -> float:
     return float(engine.log_likelihoods(values[None])[0])
 
 
@@ -253,17 +254,19 @@ def _simple(
 def backtest_section(fitted: FittedModel, backtest: Backtest) -> tuple[Section, dict[str, Any]]:
     """The scores by horizon, and their charts."""
     axis, bands = backtest.axis, backtest.by_band
-    rows = tuple(
-        (
-            axis.distance(row["horizon"]),
-            row["windows"],
-            row["method"],
-            row["rmse"],
-            row["crps"],
-            percent(row["coverage"]),
-        )
-        for row in bands
-    )
+    rows: list[tuple[str, ...]] = []
+    for horizon, methods in groupby(bands, key=lambda row: row["horizon"]):
+        windows = counted(backtest.windows(horizon), "independent window")
+        rows.append((f"Up to {axis.distance(horizon)} ahead: {windows}",))
+        rows += [
+            (
+                row["method"],
+                number(row["rmse"], 3),
+                number(row["crps"], 3),
+                percent(row["coverage"]),
+            )
+            for row in methods
+        ]
     first, last = map(axis.place, backtest.origins[[0, -1]])
     large = (
         f" The optimum came from at most {MAX_REFITTED_ROWS} of those rows, in patches."
@@ -271,21 +274,24 @@ def backtest_section(fitted: FittedModel, backtest: Backtest) -> tuple[Section, 
         else ""
     )
     method = (
-        f"At each of {len(backtest.origins)} origins, from {first} to {last}, "
+        f"At each of {counted(len(backtest.origins), 'starting point')}, from {first} to {last}, "
         f"{_how_refitted(fitted)}{large} Forecasts that "
         "overlap share their luck, so the evidence is as thin as the number of independent "
-        "windows. A point estimate from fewer rows also covers less than full Bayes on all of them."
+        "windows. These fits have fewer rows and take their hyperparameters as known, so their "
+        "intervals tend to hold less often than the forecast's."
     )
     grid = TextTable(
-        ("Horizon up to", "Independent windows", "Forecast", "RMSE", "CRPS", "Coverage"),
-        rows,
-        f"Each band starts where the last ends. RMSE and CRPS are in the units of "
-        f"{fitted.problem.response.name}, and lower is better."
-        + f" {BLANK_SCORE}"
-        * any(row["crps"] is None for row in bands),
+        ("Forecast", *map(fitted.heading, ("RMSE", "CRPS")), "Coverage"),
+        tuple(rows),
+        "Each range of horizons starts where the last ends."
+        + f" {BLANK_SCORE}" * any(row["crps"] is None for row in bands),
     )
-    charts = backtest.chart("crps", "CRPS"), backtest.coverage_chart(fitted.level)
-    figure = Figure(charts, "The model's past forecasts beside simple baselines.", columns=2)
+    charts = backtest.chart("crps", fitted.heading("CRPS")), backtest.coverage_chart(fitted.level)
+    caption = (
+        "The model's past forecasts beside simple baselines: a line, a parabola, and a naive "
+        "forecast, which repeats the last value or the last season."
+    )
+    figure = Figure(charts, caption, columns=2)
     scores = {
         "horizon": backtest.horizon,
         "origins": len(backtest.origins),

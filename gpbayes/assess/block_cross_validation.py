@@ -57,9 +57,9 @@ def held_out_runs(fitted: FittedModel) -> tuple[Section, dict[str, Any]] | None:
     grid = TextTable(
         ("Rows hidden", *(f"Coverage of {percent(level)}" for level in levels), "Mean log score"),
         ((len(pit), *map(percent, coverage.values()), log_score),),
-        f"Runs of {RUN} steps of {axis.name} were hidden, a tenth of them at a time, and predicted "
-        "from the rest at the optimum of the whole table. Coverage is by randomised PIT, so a "
-        "right model attains each level even though counts are whole numbers.",
+        f"Stretches of {axis.distance(RUN * axis.step, 2)} were hidden, a tenth of them at a time, "
+        "and predicted from the rest, with the hyperparameters of the whole table. Coverage is by "
+        "randomised PIT, so a right model attains each level although the data are whole numbers.",
     )
     summary = {
         "rows": len(pit),

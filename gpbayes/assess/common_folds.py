@@ -75,7 +75,7 @@ def common_backtests(
         return {}, "The series is too short to backtest every model on the same windows."
     return {name: overall for name, (_, overall) in scores.items()}, (
         f"The backtests measure extrapolation. They refit at {count} origins and forecast up to "
-        f"{axis.distance(share * axis.span)} ahead along {axis.name}; lower CRPS and RMSE are "
+        f"{axis.distance(share * axis.span)} ahead along {axis.label}; lower CRPS and RMSE are "
         f"better, and coverage is of {percent(first.level)} intervals."
     )
 

@@ -1,17 +1,20 @@
 """The fitted model under assessment."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
+from gpbayes.assess.axis import WordedAxis
 from gpbayes.auto.axis import Axis
 from gpbayes.closed_form import ClosedFormEngine
 from gpbayes.records.charts import Chart, Coordinates, Layer, Points, Rule
 from gpbayes.records.comparison import EngineFit
 from gpbayes.records.engine import Draws, Values
 from gpbayes.records.overplotting import distinct_points
+from gpbayes.records.units import measured
 from gpbayes.spec.model import Model
+from gpbayes.spec.wording import Wording
 from gpbayes.tables.arrays import Indices, Vector
 from gpbayes.tables.bind import bind
 from gpbayes.tables.inputs import LabelInput, input_name
@@ -21,10 +24,8 @@ from gpbayes.tables.reading import Table
 CHART_COLUMNS = 700  # The pixels across the widest chart.
 # A pass over the posterior gets this many draws times rows, about a third of a second.
 ENTRIES = 25_000
-MIN_DIAGNOSTIC_DRAWS, MAX_DIAGNOSTIC_DRAWS = (
-    32,
-    200,
-)  # ArviZ needs 25 to fit the tail of importance weights.
+# ArviZ needs 25 draws to fit the tail of importance weights.
+MIN_DIAGNOSTIC_DRAWS, MAX_DIAGNOSTIC_DRAWS = 32, 200
 MAX_INTEGRATED_ROWS = 10_000  # With more, no one row moves the posterior: the optimum serves.
 
 
@@ -39,6 +40,7 @@ class FittedModel:
     draws: Draws  # Equally weighted.
     level: float
     seed: int
+    wording: Wording = field(default_factory=Wording)
 
     @property
     def problem(self) -> Problem:
@@ -66,9 +68,24 @@ class FittedModel:
         return self.draws.thin(int(count))
 
     @cached_property
-    def axis(self) -> Axis | None:
+    def axis(self) -> WordedAxis | None:
         """The input along which the table is a series, if there is one."""
-        return Axis.of_series(self.problem)
+        axis = Axis.of_series(self.problem)
+        return WordedAxis.worded(axis, self.wording) if axis else None
+
+    @property
+    def response(self) -> str:
+        """What y is called in a sentence."""
+        return self.wording.label(self.problem.response.name)
+
+    def amount(self, text: str) -> str:
+        """A value of y, followed by any unit."""
+        return measured(text, self.wording.unit(self.problem.response.name))
+
+    def heading(self, score: str) -> str:
+        """The name of a score that is in the unit of y, such as "RMSE (ppm)"."""
+        unit = self.wording.unit(self.problem.response.name)
+        return f"{score} ({unit})" if unit else score
 
     @property
     def gaussian(self) -> bool:
@@ -109,9 +126,10 @@ class FittedModel:
         """A row as its file shows it, with its labels and its place in the series."""
         problem, axis = self.problem, self.axis
         facts = [
-            each.labels[int(problem.rows.x[row, column])]
+            f"{self.wording.label(each.name)} {label}" if label.isdecimal() else label
             for column, each in enumerate(problem.encoding.inputs)
             if isinstance(each, LabelInput)
+            for label in [each.labels[int(problem.rows.x[row, column])]]
         ]
         facts += [axis.place(axis.of(problem.rows)[row])] if axis else []
         return self.table.where(int(problem.positions[row])) + (

@@ -11,7 +11,8 @@ from gpbayes.assess.fitted_model import FittedModel
 from gpbayes.assess.scoring import BLANK_SCORE, model_scores, summary
 from gpbayes.auto.axis import Axis
 from gpbayes.records.charts import Band, Chart, Figure, Line, Points, Section, TextTable
-from gpbayes.records.formatting import number, percent
+from gpbayes.records.formatting import interval, number, percent
+from gpbayes.records.run import draws_to_predict_over
 from gpbayes.spec.errors import InputError
 from gpbayes.tables.arrays import Vector
 from gpbayes.tables.encoding import Rows, refuse_rows
@@ -48,7 +49,9 @@ class Later:
             raise InputError(f"{table.name} has no complete row to score the forecast on.")
         kept = complete[scattered(len(complete), MAX_SCORED_ROWS)]
         rows, y = rows.take(kept), response.forward(y[kept])
-        scores = model_scores(fitted, fitted.engine, fitted.few_draws, rows, y)
+        # These are the draws behind the run's predictions, so the intervals scored are theirs.
+        draws = fitted.draws.thin(draws_to_predict_over(len(problem)))
+        scores = model_scores(fitted, fitted.engine, draws, rows, y)
         judged = fitted.engine.score(fitted.few_draws, rows, y)
         tails = np.minimum(judged.at_most, 1 - judged.below)
         return cls(table.take(kept), rows, scores, tails, len(complete))
@@ -57,14 +60,15 @@ class Later:
         """The row closest to a place on the axis."""
         return int(abs(axis.of(self.rows) - time).argmin())
 
-    def describe(self, axis: Axis | None, row: int) -> str:
+    def describe(self, fitted: FittedModel, row: int) -> str:
         """One row's place, forecast and outcome, as a clause."""
-        score = self.scores.iloc[row]
+        score, axis = self.scores.iloc[row], fitted.axis
+        middle, lower, upper = interval(score.predicted, score.lower, score.upper)
+        outcome = number(score.observed, 6)
         place = axis.place(axis.of(self.rows)[row]) if axis else self.table.where(row)
         return (
-            f"{place}, the forecast was {number(score.predicted)} ({number(score.lower)} to "
-            f"{number(score.upper)}) and the outcome {number(score.observed)}, "
-            f"{abs(score.z):.1f} sd away"
+            f"{place}, the forecast was {fitted.amount(middle)} ({lower} to {upper}) and the "
+            f"outcome {outcome}, {abs(score.z):.1f} sd away"
         )
 
     def figure(self, fitted: FittedModel) -> Figure:
@@ -107,7 +111,11 @@ def later_section(fitted: FittedModel, later: Later) -> tuple[Section, dict[str,
         exhibits = lead, *classification_exhibits(probability, y, scores)
         return Section("Later observations", exhibits), {"rows": len(later.rows), **scores}
     grid = TextTable(
-        ("Rows scored", "RMSE", "CRPS", f"Coverage of {percent(fitted.level)} intervals"),
+        (
+            "Rows scored",
+            *map(fitted.heading, ("RMSE", "CRPS")),
+            f"Coverage of {percent(fitted.level)} intervals",
+        ),
         (
             (
                 len(later.rows),

@@ -23,6 +23,7 @@ from gpbayes.tables.groups import Groups
 
 PIT_POINTS = 99
 BAND_SDS = 2.0
+REPEATS = " Rows that repeat an input are left out together."
 CAVITIES = " The predictions are approximate: they come from expectation propagation."
 DISCRETE = (
     " Whole numbers cannot fill an interval exactly, so coverage and the misses come from a PIT "
@@ -82,12 +83,21 @@ class LeftOut:
             "leave_one_out": {"elpd": self.elpd, "pit": self.pit},
         }
 
-    def pit_chart(self) -> Chart:
-        """The distribution of the PIT values, less the uniform one that they should have."""
+    @property
+    def pit_inside(self) -> float:
+        """The share of the PIT curve that lies within the band of chance."""
+        _, excess, chance = self._pit_curve()
+        return float(np.mean((abs(excess) <= chance)[1:-1]))
+
+    def _pit_curve(self) -> tuple[Vector, Vector, Vector]:
         levels = np.linspace(0, 1, PIT_POINTS + 2)
         excess = np.searchsorted(np.sort(self.pit), levels) / len(self.pit) - levels
         excess[-1] = 0
-        chance = BAND_SDS * np.sqrt(levels * (1 - levels) / len(self.pit))
+        return levels, excess, BAND_SDS * np.sqrt(levels * (1 - levels) / len(self.pit))
+
+    def pit_chart(self) -> Chart:
+        """The distribution of the PIT values, less the uniform one that they should have."""
+        levels, excess, chance = self._pit_curve()
         layers = Band(levels, -chance, chance, "by chance", "reference"), Line(levels, excess)
         return Chart(layers, "PIT value", "share below it, less the share expected")
 
@@ -144,11 +154,16 @@ def leave_one_out_section(fitted: FittedModel, left_out: LeftOut) -> tuple[Secti
     }
     over = f"averaged over {draws} draws" if draws > 1 else "at the one fitted value"
     remarks = "" if fitted.gaussian else CAVITIES + (DISCRETE if fitted.discrete else "")
+    repeats = REPEATS * (len(Groups.of(problem.rows.x)) < len(problem))
     grid = TextTable(
-        ("elpd", "Standard error", "RMSE", f"Coverage of {percent(fitted.level)} intervals"),
+        (
+            "elpd",
+            "Its standard error",
+            fitted.heading("RMSE"),
+            f"Coverage of {percent(fitted.level)} intervals",
+        ),
         ((round(elpd, 1), round(error, 1), number(rmse, 3), percent(coverage)),),
-        f"Each row is predicted from the others, {over} of the hyperparameters. Rows that repeat "
-        f"an input are left out together.{remarks}",
+        f"Each row is predicted from the others, {over} of the hyperparameters.{repeats}{remarks}",
     )
     if problem.labels:
         scores |= (own := classification_scores(left_out.predicted, problem.y))
@@ -160,7 +175,7 @@ def leave_one_out_section(fitted: FittedModel, left_out: LeftOut) -> tuple[Secti
     figure = Figure(
         (fitted.row_chart(left_out.z, "miss, in predictive sds"), left_out.pit_chart()),
         "If the model is right, the misses scatter evenly about zero, and the PIT curve stays "
-        "mostly inside the band. Chance alone takes it outside here and there.",
+        f"mostly inside the band. Here {left_out.pit_inside:.0%} of the curve does.",
         columns=2,
     )
     return Section("Leave-one-out", (grid, figure)), scores

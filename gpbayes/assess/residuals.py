@@ -18,9 +18,7 @@ from gpbayes.tables.arrays import Indices, Matrix, Vector
 from gpbayes.tables.problem import Problem
 from gpbayes.tables.subsets import patches
 
-MAX_RESIDUAL_ROWS = (  # Inverting and simulating this many takes a fraction of a second.
-    1_000  # Their covariance is inverted, and the tables simulated, in a tenth of a second.
-)
+MAX_RESIDUAL_ROWS = 1_000  # Inverting and simulating this many takes a tenth of a second.
 SIMULATIONS = 499  # With the real table, p-values come in steps of 0.002.
 MIN_RESIDUAL_ROWS = 5  # Fewer show no pattern.
 

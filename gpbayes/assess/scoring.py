@@ -60,19 +60,21 @@ def model_scores(
     fitted: FittedModel, engine: ClosedFormEngine, draws: Draws, rows: Rows, y: Vector
 ) -> pd.DataFrame:
     """Score an engine's predictions of new observations, in the columns of `normal_scores`."""
-    if fitted.gaussian:
-        predicted = engine.predict(draws, Query(rows)).observation
-        assert predicted
-        return normal_scores(predicted.mean, predicted.sd, y, engine.problem.response, fitted.level)
     prediction = engine.predict(draws, Query(rows, level=fitted.level))
-    assert prediction.observation
+    observation, response = prediction.observation, engine.problem.response
+    assert observation
+    inverse = response.inverse
+    if fitted.gaussian:  # A mixture over draws is near Normal, but its own interval is judged.
+        assert observation.lower is not None
+        assert observation.upper is not None
+        scores = normal_scores(observation.mean, observation.sd, y, response, fitted.level)
+        return scores.assign(lower=inverse(observation.lower), upper=inverse(observation.upper))
     share = np.random.default_rng(fitted.seed).random(len(y))
-    inverse = engine.problem.response.inverse
     fitted_scale = {
         "observed": y,
         "predicted": point_prediction(engine.problem, prediction.function, rows),
-        "lower": prediction.observation.lower,
-        "upper": prediction.observation.upper,
+        "lower": observation.lower,
+        "upper": observation.upper,
     }
     with np.errstate(over="ignore", invalid="ignore"):
         scored = crps(inverse(np.sort(engine.stratified_draws(draws, rows, SLICES))), inverse(y))

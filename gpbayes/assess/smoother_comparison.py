@@ -14,7 +14,7 @@ from gpbayes.auto.trials import conditioned
 from gpbayes.closed_form.marginal.base import Conditioned
 from gpbayes.records.charts import TONES, Chart, Figure, Line, Points, Section, TextTable
 from gpbayes.records.engine import Draws, Query
-from gpbayes.records.formatting import percent
+from gpbayes.records.formatting import number, percent
 from gpbayes.tables.arrays import Indices, Matrix, Vector
 from gpbayes.tables.subsets import latest, scattered
 
@@ -82,10 +82,10 @@ def compare_smoothers(fitted: FittedModel) -> tuple[Section, dict[str, Any]] | N
     data = Points(axis.shown(axis.of(problem.rows)), observed)
     chart = Chart((data, *lines), axis.name, problem.response.name)
     table = TextTable(
-        ("Smoother", "Cross-validated RMSE", "Tuning"),
-        tuple((name, error, smooths[name].setting) for name, error in errors.items()),
-        f"{FOLDS} interleaved folds, with repeats of an input in one fold. Each smoother was tuned "
-        "on all of these rows, so each error is a little optimistic.",
+        ("Smoother", fitted.heading("Cross-validated RMSE"), "Tuning"),
+        tuple((name, number(error, 3), smooths[name].setting) for name, error in errors.items()),
+        f"One in {FOLDS} of the input's values is hidden in turn, and predicted from the rest. "
+        "Each smoother was tuned on all of these rows, so each error is a little optimistic.",
     )
     caption = "The Gaussian process beside loess and the cubic smoothing spline."
     figure = Figure((chart,), caption + fitted.on_subset(len(problem), "the last " * series))

@@ -14,10 +14,10 @@ from gpbayes.records.answers.adequacy import scores_in_words
 from gpbayes.records.answers.found import found
 from gpbayes.records.exits import Exit
 from gpbayes.records.folder import MODEL_FILE, REPORT
-from gpbayes.records.formatting import duration, interval, percent
+from gpbayes.records.formatting import interval, number, percent
 from gpbayes.records.run import Run
 from gpbayes.records.summary import summarise
-from gpbayes.spec.durations import SECONDS
+from gpbayes.records.units import measured, parameter_unit
 from gpbayes.spec.study import Study
 
 MAX_PRINTED_REASONS = 3  # The report has them all.
@@ -46,7 +46,11 @@ def run_and_exit(
     for line in (*reasons, *run.notes):
         say(f"  {line}")
     outcome = found(run)
-    for paragraph in ((outcome.lead, *outcome.details), [*scores_in_words(run)], _estimates(run)):
+    for paragraph in (
+        (outcome.lead, *outcome.details),
+        scores_in_words(run).values(),
+        _estimates(run),
+    ):
         if paragraph:
             say("".join(f"\n  {line}" for line in paragraph))
     if run.chosen:
@@ -68,16 +72,16 @@ def _estimates(run: Run) -> list[str]:
     problem, draws = run.problem, run.fits[run.predicted_by].draws
     if not problem.free:
         return []
+    units = {p.name: parameter_unit(p, problem, run.wording) for p in problem.free}
     if draws is None:
         values, heading = problem.named(run.draws.flat[0]), "Estimate"
-        estimates = {p.name: duration(values[p.name], p.unit) for p in problem.free}
+        estimates = {name: measured(number(values[name]), unit) for name, unit in units.items()}
     else:
         heading, estimates = f"Median ({percent(run.level)} interval)", {}
         summaries = summarise(draws, problem.names, run.level).values()
         for p, each in zip(problem.free, summaries, strict=True):
-            unit = f"{p.unit}s" if p.unit in SECONDS else p.unit
             median, lower, upper = interval(each.median, each.lower, each.upper)
-            estimates[p.name] = f"{median} ({lower} to {upper}) {unit}".strip()
+            estimates[p.name] = f"{median} ({lower} to {upper}) {units[p.name]}".strip()
     rows = [("Hyperparameter", heading), *estimates.items()]
     width = max(len(name) for name, _ in rows)
     return [f"{name:{width}}  {estimate}" for name, estimate in rows]

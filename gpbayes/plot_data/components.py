@@ -1,5 +1,8 @@
 """Each additive part of a fitted function, along the input that it changes fastest with."""
 
+from collections.abc import Iterator
+from itertools import islice
+
 import numpy as np
 
 from gpbayes.closed_form.kernels import columns_of
@@ -13,6 +16,7 @@ from gpbayes.tables.problem import Problem
 
 CYCLES = 5  # Enough to show a season's shape and its drift; more would blur into a band.
 MAX_COMPONENTS = 12
+MAX_GROUPS = 4  # A part that differs by group is shown for each of so many, or else for one.
 
 
 def components(run: Run, fitted: Fitted, named: Named) -> tuple[Component, ...]:
@@ -22,14 +26,27 @@ def components(run: Run, fitted: Fitted, named: Named) -> tuple[Component, ...]:
         return ()
     own = dict.fromkeys(term.component for term in problem.kernel_terms)
     names = [name for name in own if columns_of(problem.terms_of(name))]
-    return tuple(_component(run, fitted, named, name) for name in names[:MAX_COMPONENTS])
+    parts = (part for name in names for part in _component(run, fitted, named, name))
+    return tuple(islice(parts, MAX_COMPONENTS))
 
 
-def _component(run: Run, fitted: Fitted, named: Named, name: str) -> Component:
-    view, cycles, period = component_view(run.problem, named, name)
-    answer([view], fitted, run.problem, run.level, name)
-    size = float(np.ptp(view.curves["closed_form"].centre)) if period else None
-    return Component(name, view, cycles, size)
+def _component(run: Run, fitted: Fitted, named: Named, name: str) -> Iterator[Component]:
+    first, cycles, period = component_view(run.problem, named, name)
+    views = _by_group(run.problem, name, first)
+    answer(views, fitted, run.problem, run.level, name)
+    for view in views:
+        size = float(np.ptp(view.curves["closed_form"].centre)) if period else None
+        yield Component(name, view, cycles, size)
+
+
+def _by_group(problem: Problem, name: str, view: Transect) -> list[Transect]:
+    """The view for each group, if the part reads one column of a few labels beside its input."""
+    others = set(problem.encoding.behind(columns_of(problem.terms_of(name)))) - {view.along}
+    groups = list(others - set(problem.encoding.continuous))
+    if len(groups) != 1 or len(codes := np.unique(problem.rows.x[:, groups[0]])) > MAX_GROUPS:
+        return [view]
+    rows = grids.varied(grids.typical(problem), groups[0], codes)
+    return [grids.transect(problem, held, view.along, view.x) for held in rows]
 
 
 def component_view(

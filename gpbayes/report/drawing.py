@@ -1,6 +1,7 @@
 """Draw figures with matplotlib, without pyplot and its global state."""
 
 import io
+import math
 import textwrap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -27,6 +28,8 @@ CHARACTERS_PER_INCH = 14
 COLUMNS_PER_INCH = 78  # Pixels, less the margins.
 LINE_HEIGHT = 0.16
 RASTER_DPI = 160
+MAX_SLANTED_NAMES = 30  # More labels than this are thinned, and stay level.
+SLANT = 40  # Degrees.
 MAX_LATITUDE = 70  # Nearer a pole, a map drawn to scale would be a sliver.
 
 
@@ -84,7 +87,10 @@ def easel() -> Iterator[Callable[[Chart, float], Picture]]:
     spare: dict[tuple[bool, bool], Axes] = {}
 
     def svg(chart: Chart, width: float) -> Picture:
-        kind, plain = (chart.log_x, chart.bare_y), not (chart.equal or layers.coloured(chart))
+        kind, plain = (
+            (chart.log_x, chart.bare_y),
+            not (chart.equal or chart.x_names or layers.coloured(chart)),
+        )
         axes = spare.get(kind) if plain else None
         axes = axes or matplotlib.figure.Figure(dpi=RASTER_DPI, frameon=False).add_axes(
             (0, 0, 1, 1)
@@ -113,12 +119,13 @@ def _svg(axes: Axes, chart: Chart, width: float) -> Picture:
     left = max(0.55, 0.15 + longest_name / CHARACTERS_PER_INCH) + label
     left = 0.2 if chart.bare_y else left
     right = 1.05 if layers.coloured(chart) else 0.2
-    bottom, top = 0.48 if chart.x_label else 0.3, 0.18
+    drop = _slanted_drop(chart, width)
+    bottom, top = (0.48 if chart.x_label else 0.3) + drop, 0.18
     inner = width - left - right, height - bottom - top
     drawing.set_size_inches(width, height)
     axes.set_position((left / width, bottom / height, inner[0] / width, inner[1] / height))
     fill(axes, chart, width)
-    axes.xaxis.set_label_coords(0.5, -0.3 / inner[1])
+    axes.xaxis.set_label_coords(0.5, -(0.3 + drop) / inner[1])
     if not chart.equal:  # Equal scales shrink the axes, and the label has to follow.
         axes.yaxis.set_label_coords((label - left) / inner[0], 0.5)
     axes.set_title("", y=1)  # Given no position, matplotlib measures every tick to find one.
@@ -130,7 +137,24 @@ def _svg(axes: Axes, chart: Chart, width: float) -> Picture:
 
 
 def _height(chart: Chart, width: float) -> float:
-    return chart.height * (1.45 + 0.21 * width)
+    return chart.height * (1.45 + 0.21 * width) + _slanted_drop(chart, width)
+
+
+def _x_length(chart: Chart, width: float) -> int:
+    return min(max(map(len, chart.x_names), default=1), _name_length(width))
+
+
+def _level_names(chart: Chart, width: float) -> int:
+    """How many of the names along x fit side by side."""
+    return (int(width * CHARACTERS_PER_INCH) - 8) // (_x_length(chart, width) + 3)
+
+
+def _slanted_drop(chart: Chart, width: float) -> float:
+    """The inches that names along x need below the axis, if only a slant makes room for all."""
+    room = min(MAX_SLANTED_NAMES, (width - 1) / (1.3 * LINE_HEIGHT))
+    if not _level_names(chart, width) < len(chart.x_names) <= room:
+        return 0.0
+    return math.sin(math.radians(SLANT)) * _x_length(chart, width) / CHARACTERS_PER_INCH
 
 
 def _y_label(chart: Chart, height: float) -> str:
@@ -172,10 +196,13 @@ def fill(axes: Axes, chart: Chart, width: float) -> dict[str, Artist]:
     axes.set_xlabel(one_line(chart.x_label, across))
     axes.set_ylabel(_y_label(chart, height))
     x_count = int(1.7 + 0.85 * width)
-    x_length = min(max(map(len, chart.x_names), default=1), _name_length(width))
-    x_names = [one_line(name, x_length) for name in chart.x_names]
+    x_names = [one_line(name, _x_length(chart, width)) for name in chart.x_names]
     y_names = [one_line(name, _name_length(width)) for name in chart.y_names]
-    _ticks(axes.xaxis, _dated(chart, "x", "edges"), x_names, x_count, across // (x_length + 3))
+    slanted = _slanted_drop(chart, width) > 0
+    most_names = len(x_names) if slanted else _level_names(chart, width)
+    _ticks(axes.xaxis, _dated(chart, "x", "edges"), x_names, x_count, most_names)
+    for name in axes.get_xticklabels() if slanted else ():
+        name.set(rotation=SLANT, horizontalalignment="right", rotation_mode="anchor")
     _ticks(axes.yaxis, _dated(chart, "y"), y_names, int(1.5 + 1.3 * height), int(5 * height))
     if chart.geographic and axes.get_xlim()[1] > 180:
         axes.xaxis.set_major_formatter(lambda x, _: number(x - 360 * (x > 180), 8))

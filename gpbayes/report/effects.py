@@ -1,11 +1,14 @@
-"""The covariates' coefficients, and the ranking of the inputs."""
+"""The covariates' coefficients, any terms, contrasts or slopes, and the ranking of the inputs."""
 
+from gpbayes.records.answers.phrases import Phrases
 from gpbayes.records.charts import Section, TextTable
-from gpbayes.records.effects import ratio_name, reference_levels
-from gpbayes.records.formatting import percent
+from gpbayes.records.effects import EFFECTS, ratio_name, reference_levels
+from gpbayes.records.formatting import interval, percent
 from gpbayes.records.run import Run
 from gpbayes.report import names
+from gpbayes.report.predictions import MAX_LISTED_ROWS, as_download
 from gpbayes.spec.covariates import INTERCEPT
+from gpbayes.tables.subsets import evenly
 
 
 def coefficients_section(run: Run) -> Section | None:
@@ -21,7 +24,7 @@ def coefficients_section(run: Run) -> Section | None:
         centre, sd = fixed.get(INTERCEPT, problem.mean), fixed[term.amplitude]
         priors[INTERCEPT] = f"Normal({centre:.3g}, {sd:.3g})"
     sentences = [
-        f"A coefficient is the change in {names.latent_name(problem)} for one unit of its "
+        f"A coefficient is the change in {names.latent_words(run)} for one unit of its "
         "covariate, with all else held fixed. Estimates are mean ± sd.",
         "A ratio is its exponential." if ratio_name(problem) else "",
         reference_levels(problem),
@@ -38,10 +41,33 @@ def coefficients_section(run: Run) -> Section | None:
     ]
     table = TextTable(
         (*header, "Prior"),
-        tuple((*row, priors.get(row[0], "")) for row in rows),
+        tuple(
+            (names.relabelled(name, run.wording), *rest, priors.get(name, ""))
+            for name, *rest in rows
+        ),
         " ".join(filter(None, sentences)),
+        stacked=True,
     )
     return Section("Coefficients", (table,))
+
+
+def derived_section(run: Run) -> Section | None:
+    """Some rows of the terms, contrasts or slopes that were asked for, and the whole to take."""
+    if (table := run.effects.derived) is None:
+        return None
+    known, words = table[table["lower"].notna()], Phrases(run)
+    listed = known.iloc[evenly(len(known), MAX_LISTED_ROWS)]
+    own = table.columns[: list(table).index("mean")]
+    inputs = [name for name in own if name in run.problem.encoding.columns]
+    rows = tuple(
+        (*(words.value(name, row[name]) for name in inputs), middle, f"{low} to {high}")
+        for _, row in listed.iterrows()
+        for middle, low, high in [interval(*row[["mean", "lower", "upper"]])]
+    )
+    header = (*map(run.wording.heading, inputs), "Estimate", f"{percent(run.level)} interval")
+    some = f"These are {len(listed)} of the {len(table):,} rows." * (len(listed) < len(table))
+    file = as_download(table, len(own), EFFECTS, f"Download {EFFECTS}")
+    return Section("Terms, contrasts or slopes", (TextTable(header, rows, some), file))
 
 
 def importance_section(run: Run) -> Section | None:
@@ -50,14 +76,14 @@ def importance_section(run: Run) -> Section | None:
         return None
     rows = tuple(
         (
-            run.wording.label(str(name)),
+            names.relabelled(str(name), run.wording),
             f"{row['share']:.0%}",
             f"{row['lower']:.0%} to {row['upper']:.0%}",
         )
         for name, row in shares.iterrows()
     )
     caption = (
-        f"The share of the variance of the fitted {names.latent_name(run.problem)}, without the "
+        f"The share of the variance of the fitted {names.latent_words(run)}, without the "
         "noise, that goes when an input is held fixed. An interaction counts for each of its "
         "inputs, so shares may add up to over 100%. Inputs are varied one at a time, which reaches "
         "beyond the data where they are correlated."

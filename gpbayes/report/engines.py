@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from gpbayes.records.answers.phrases import Phrases
 from gpbayes.records.charts import Chart, Exhibit, Figure, Points, Rule, Section
 from gpbayes.records.engine_names import engine_name, opening
 from gpbayes.records.formatting import counted
@@ -13,7 +14,6 @@ from gpbayes.report import names
 from gpbayes.report.curves import MATERIAL, difference_chart
 from gpbayes.report.fit import figures
 from gpbayes.report.maps import engine_maps
-from gpbayes.tables.problem import Problem
 
 
 def engines_section(run: Run, views: PlotData) -> Section | None:
@@ -58,13 +58,14 @@ def _differences(run: Run, scene: Scene) -> list[Figure]:
     if scene.sheet and len(scene.sheet.curves) > 1:
         shown.append(engine_maps(run, scene.sheet))
     if scene.sample and len(scene.sample.curves) > 1:
-        shown.append(_at_rows(run.problem, scene.sample))
+        shown.append(_at_rows(run, scene.sample))
     return shown
 
 
-def _at_rows(problem: Problem, sample: RowSample) -> Figure:
+def _at_rows(run: Run, sample: RowSample) -> Figure:
+    problem = run.problem
     (_, own), *others = sample.curves.items()
-    blank, x, charts = Chart((), f"fitted {names.function_name(problem)}"), own.centre, []
+    blank, x, charts = Chart((), f"fitted {Phrases(run).heading}"), own.centre, []
     rows = counted(len(sample.rows), "row")
     caption = f"At {rows} of the table."
     if sample.observed is None:

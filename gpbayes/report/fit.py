@@ -14,7 +14,6 @@ from gpbayes.report.curves import curve_chart, steady_exposure
 from gpbayes.report.maps import maps_figure
 from gpbayes.report.predictions import download, forecast_table
 from gpbayes.report.sites import chooser_figure, panels_figure, sites_figures
-from gpbayes.tables.problem import Problem
 
 
 def fit_figure(run: Run, views: PlotData) -> Figure:
@@ -29,12 +28,18 @@ def fit_section(run: Run, views: PlotData) -> Section:
     first, *others = (replace(figure, interactive=True) for figure in shown)
     exhibits: list[Exhibit | None] = [first, download(run), *others, forecast_table(run)]
     if run.problem.encoding.covariates:
-        exhibits.append(
-            "A curve through the data takes its covariates from the nearest row."
-            if scene.series or scene.panels
-            else "In curves and maps, each covariate is held at its median or commonest value."
-        )
+        exhibits.append(_covariates_note(run, scene))
     return Section("Data and fit", tuple(filter(None, exhibits)))
+
+
+def _covariates_note(run: Run, scene: Scene) -> str:
+    if scene.series or scene.panels:
+        return "A curve through the data takes its covariates from the nearest row."
+    if not (view := scene.sheet or next(iter(scene.slices), None)):
+        return ""
+    encoding = run.problem.encoding
+    held = names.held_at(run, view.rows.x[0], range(len(encoding.inputs), len(encoding.variables)))
+    return f"In curves and maps, each covariate has its median or commonest value: {held}."
 
 
 def figures(run: Run, scene: Scene) -> list[Figure]:
@@ -51,9 +56,9 @@ def figures(run: Run, scene: Scene) -> list[Figure]:
     if scene.sheet:
         shown.append(maps_figure(run, scene.sheet))
     if scene.slices:
-        shown.append(_slices(problem, scene.slices, run.level))
+        shown.append(_slices(run, scene.slices))
     if scene.panels:
-        shown.append(panels_figure(problem, scene, run.level))
+        shown.append(panels_figure(run, scene))
     if scene.sites:
         shown += sites_figures(run, scene.sites)
     # Labels are judged out of sample, where their calibration is shown.
@@ -65,7 +70,7 @@ def figures(run: Run, scene: Scene) -> list[Figure]:
 def _series_caption(run: Run, view: Transect) -> str:
     rows = len(view.data.x) if view.data else len(run.problem)
     if run.bin_width is None:
-        return f"The fit to {counted(rows, 'row')}.{names.scale_note(run.problem)}"
+        return f"The fit to {counted(rows, 'row')}.{names.scale_note(run)}"
     return (
         f"The fitted rate of {Phrases(run).function}. Each dot is one of {counted(rows, 'bin')} in "
         "which the events were counted. The bins are stretched a little, so that a whole number "
@@ -73,7 +78,8 @@ def _series_caption(run: Run, view: Transect) -> str:
     )
 
 
-def _slices(problem: Problem, slices: tuple[Transect, ...], level: float) -> Figure:
+def _slices(run: Run, slices: tuple[Transect, ...]) -> Figure:
+    problem, level = run.problem, run.level
     bounds = [(c.lower, c.upper) for view in slices for c in view.curves.values()]
     values = np.concatenate(
         [*np.concatenate(bounds, axis=1), *(v.data.y for v in slices if v.data)]
@@ -83,7 +89,8 @@ def _slices(problem: Problem, slices: tuple[Transect, ...], level: float) -> Fig
         curve_chart(problem, _function_only(view), level, data="partial residuals", y_covers=covers)
         for view in slices
     )
-    caption = "The fit along each input"
+    along = run.wording.label(problem.encoding.names[0])
+    caption = f"The fit along {'each input' if len(slices) > 1 else along}"
     if len(slices) < len(problem.encoding.inputs):
         caption = f"The fit along the {len(slices)} inputs that it changes fastest with"
     if len(problem.encoding.inputs) > 1:
@@ -93,7 +100,7 @@ def _slices(problem: Problem, slices: tuple[Transect, ...], level: float) -> Fig
         caption += " Each dot is one row's miss, added to the curve at its input."
         caption += f" They are {dots:,} of the {len(problem):,} rows." * (dots < len(problem))
     caption += "".join(names.labels_note(problem, view) for view in slices)
-    return Figure(charts, caption + names.scale_note(problem), min(len(charts), 3))
+    return Figure(charts, caption + names.scale_note(run), min(len(charts), 3))
 
 
 def _function_only(view: Transect) -> Transect:
@@ -121,5 +128,5 @@ def _against_data(run: Run, sample: RowSample) -> list[Figure]:
     count = len(sample.rows)
     which = "every row" if count == len(problem) else f"{count:,} of the {len(problem):,} rows"
     caption = f"At {which} of the table. The fit has seen them, so this flatters it."
-    chart = Chart(layers, f"fitted {name}", "observed", "Observed against fitted")
+    chart = Chart(layers, f"fitted {name}", f"observed {name}", "Observed against fitted")
     return [Figure((chart,), caption, columns=2)]

@@ -36,6 +36,9 @@ TERMS = {
     "residual": "An observation less its prediction.",
     "log odds": "The logarithm of p / (1 − p), for a probability p.",
     "leave-one-out": "Each row in turn is predicted from all the others.",
+    "underlying value": "What the observations would average, without their scatter.",
+    "horizon": "How far ahead of the data a forecast looks.",
+    "independent window": "A stretch of a backtest that overlaps no other.",
     "backtest": "A forecast of a later part of the table from the part before it.",
     "coverage": "The share of outcomes that fell inside their intervals. It should be as stated.",
     "RMSE": "Root mean squared error: the typical miss, in the data's units. Lower is better.",
@@ -50,6 +53,9 @@ TERMS = {
     "one labelled 0.",
     "Brier score": "The mean squared gap between probability and label. Lower is better.",
     "loess": "A classical smoother that fits a line to the rows near each point.",
+    "smoothing spline": "A classical smoother: the curve that best trades closeness for bending.",
+    "log marginal likelihood": "How well a setting of the model accounts for the data. Higher is "
+    "better, and a gain of 3 or more is worth notice.",
     "likelihood": "How probable the data are under the model.",
     "maximum likelihood": "The settings under which the data are most probable.",
     "MAP": "Maximum a posteriori: the model's single most probable settings, given the data.",
@@ -66,6 +72,9 @@ TERMS = {
     "Laplace": "An approximation of a distribution by a bell curve about its peak.",
     "expectation propagation": "An approximation of a distribution that is refined row by row.",
     "Vecchia": "A fast approximation in which each row depends only on its nearest neighbours.",
+    "basis function": "One of the simple curves that an approximation adds up.",
+    "solver": "The method that does the model's linear algebra.",
+    "Student-t": "A distribution like the bell curve, but with room for the odd wild value.",
     "jitter": "A tiny variance that is added to keep the arithmetic stable.",
 }
 

@@ -39,7 +39,7 @@ def maps_figure(run: Run, sheet: Sheet) -> Figure:
         caption += " Blank areas lie far from every observation."
     if len(problem.encoding.inputs) > 2:
         caption += " Each group is held at its commonest label."
-    return Figure(charts, caption + names.scale_note(problem), columns=2)
+    return Figure(charts, caption + names.scale_note(run), columns=2)
 
 
 def engine_maps(run: Run, sheet: Sheet) -> Figure:

@@ -4,6 +4,7 @@ from gpbayes.records.charts import Code, Exhibit, Formula, Section, TextTable
 from gpbayes.records.formatting import duration, number, percent
 from gpbayes.records.plot_data import PlotData
 from gpbayes.records.run import Run
+from gpbayes.records.units import measured, parameter_unit
 from gpbayes.report import names
 from gpbayes.report.prior import prior_figure
 from gpbayes.tables.problem import KernelFactor, Problem, Role, Term
@@ -17,10 +18,21 @@ def model_section(run: Run, views: PlotData) -> Section:
     kinds = dict.fromkeys(factor.kind for term in problem.kernel_terms for factor in term.factors)
     formula = [*_observations(problem), *_function(problem)]
     formula += [(kind.value, f"= {kind.spec.formula}", kind.spec.symbols) for kind in kinds]
-    exhibits: list[Exhibit] = [Formula(tuple(formula)), _priors(problem, views, run.level)]
+    exhibits: list[Exhibit] = [Formula(tuple(formula)), _key(run), _priors(run, views)]
     if views.prior:
-        exhibits.append(prior_figure(problem, views.prior, run.level))
-    return Section("Model", (*exhibits, "The kernel, as an expression:", Code(run.formula)))
+        exhibits.append(prior_figure(problem, views.prior, run.level, run.wording))
+    return Section(
+        "Model", (*filter(None, exhibits), "The kernel, as an expression:", Code(run.formula))
+    )
+
+
+def _key(run: Run) -> str:
+    """Formulas keep the columns' names, so those that the page calls otherwise are translated."""
+    encoding, wording = run.problem.encoding, run.wording
+    columns = (run.problem.response.name, *encoding.columns, encoding.exposure, encoding.error)
+    renamed = (name for name in dict.fromkeys(columns) if name and wording.label(name) != name)
+    pairs = "; ".join(f"{name} is {wording.heading(name)}" for name in renamed)
+    return pairs and f"The formulas have the table's own names: {pairs}."
 
 
 def _observations(problem: Problem) -> list[Equation]:
@@ -86,34 +98,38 @@ def _factor(problem: Problem, factor: KernelFactor) -> str:
     return f"{factor.kind}({'; '.join([columns, *settings])})" if columns else factor.kind
 
 
-def _priors(problem: Problem, views: PlotData, level: float) -> TextTable:
-    rows = []
+def _priors(run: Run, views: PlotData) -> TextTable:
+    problem, level, rows = run.problem, run.level, []
     of_mean = {term.amplitude for term in problem.terms if term not in problem.kernel_terms}
     of_mean |= {"intercept"} if problem.fits_intercept else set()
     for parameter in (each for each in problem.parameters if each.name not in of_mean):
-        name = names.with_unit(parameter)
+        name = names.with_unit(parameter, run)
         if parameter.role is Role.NOISE_COEFFICIENT:
             if parameter.name != problem.noise_coefficients[0]:
                 continue
             name = f"noise.coefficient[1 to {len(problem.noise_coefficients)}]"
         if parameter.prior is None:
             value = duration(parameter.value or 0, parameter.unit)
+            if not parameter.unit:
+                value = measured(value, parameter_unit(parameter, problem, run.wording))
             rows.append((parameter.name, f"fixed at {value}", "", ""))
         else:
             span = " to ".join(number(end, 3) for end in views.prior_ranges[parameter.name])
             rows.append(
-                (name, f"{parameter.prior:.4g}", span, "default" if parameter.default else "given")
+                (name, span, f"{parameter.prior:.4g}", "default" if parameter.default else "given")
             )
     factors = [factor for term in problem.terms for factor in term.factors]
-    caption = f"Amplitudes are standard deviations of {names.latent_name(problem)}. "
-    caption += (
-        "Periods and lengthscales are in the units of their inputs, but a periodic kernel's "
-        "lengthscale has no unit"
-        if any(factor.period and factor.lengthscales for factor in factors)
-        else "Lengthscales are in the units of their inputs"
-    )
+    caption = f"Amplitudes are standard deviations of {names.latent_words(run)}"
+    if any(factor.period and factor.lengthscales for factor in factors):
+        caption += (
+            ". Periods and lengthscales are in the units of their inputs, but a periodic kernel's "
+            "lengthscale has no unit"
+        )
+    elif any(factor.lengthscales for factor in factors):
+        caption += ". Lengthscales are in the units of their inputs"
     if any(parameter.default for parameter in problem.parameters):
         caption += ". Default priors are scaled to the data"
-    header = ("Parameter", "Prior", f"{percent(level)} of the prior", "Source")
-    kept = len(header) if problem.free else 2
-    return TextTable(header[:kept], tuple(row[:kept] for row in rows), f"{caption}.")
+    header = ("Parameter", f"{percent(level)} of the prior", "Prior", "Source")
+    if not problem.free:
+        return TextTable(("Parameter", "Value"), tuple(row[:2] for row in rows), f"{caption}.")
+    return TextTable(header, tuple(rows), f"{caption}.")

@@ -1,9 +1,12 @@
 """What to call engines, inputs and the function in a report."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from gpbayes.records.answers.phrases import Phrases
@@ -11,8 +14,10 @@ from gpbayes.records.charts import Callout, Chart, Exhibit, Figure, Layer, Place
 from gpbayes.records.formatting import number
 from gpbayes.records.plot_data import Transect
 from gpbayes.records.run import Run
+from gpbayes.records.units import parameter_unit
+from gpbayes.spec.wording import Wording
 from gpbayes.tables.arrays import Array, Vector
-from gpbayes.tables.inputs import LabelInput, TimeInput
+from gpbayes.tables.inputs import LabelInput, TimeInput, table_values
 from gpbayes.tables.problem import Parameter, Problem
 
 WIDE_RANGE = 10  # The ratio of the largest value to the smallest.
@@ -31,6 +36,22 @@ def latent_name(problem: Problem) -> str:
     return problem.likelihood.spec.link.latent or problem.response.label
 
 
+def relabelled(text: str, wording: Wording) -> str:
+    """A name such as "log(price)" or "lon and lat", with each column's label in its place."""
+    if not wording.labels:
+        return text
+    columns = "|".join(map(re.escape, sorted(wording.labels, key=len, reverse=True)))
+    # A level stands in square brackets, and is no column.
+    pattern = rf"(?<!\w)(?:{columns})(?!\w)|\[[^\]]*\]"
+    return re.sub(pattern, lambda found: wording.label(found[0]), text)
+
+
+def latent_words(run: Run) -> str:
+    """`latent_name` for a sentence."""
+    problem = run.problem
+    return problem.likelihood.spec.link.latent or relabelled(problem.response.label, run.wording)
+
+
 def worded[Shown: Exhibit](exhibit: Shown, run: Run) -> Shown:
     """Give the user's labels and units to every axis of an exhibit that bears a column's name."""
     if isinstance(exhibit, Callout) and exhibit.figure:
@@ -40,6 +61,8 @@ def worded[Shown: Exhibit](exhibit: Shown, run: Run) -> Shown:
     wording = run.wording
     headings = {name: wording.heading(name) for name in (*wording.labels, *wording.units)}
     headings |= {f"{name} (UTC)": f"{label} (UTC)" for name, label in wording.labels.items()}
+    headings[latent_name(run.problem)] = latent_words(run)
+    headings[run.problem.response.name] = wording.heading(run.problem.response.name)
     headings[function_name(run.problem)] = Phrases(run).heading
 
     def layer(each: Layer) -> Layer:
@@ -54,11 +77,11 @@ def worded[Shown: Exhibit](exhibit: Shown, run: Run) -> Shown:
     return replace(exhibit, charts=charts, choices=choices)
 
 
-def scale_note(problem: Problem) -> str:
+def scale_note(run: Run) -> str:
     """A sentence for a caption, if the model fits a transform of what is drawn."""
-    if not problem.response.transform:
+    if not run.problem.response.transform:
         return ""
-    return f" The model fits {problem.response.label}; this is the original scale."
+    return f" The model fits {latent_words(run)}; this is the original scale."
 
 
 def labels_note(problem: Problem, view: Transect) -> str:
@@ -98,9 +121,22 @@ def chart_along(problem: Problem, position: int, x: Vector, *layers: Layer, **re
     return replace(chart, **rest)
 
 
-def site_name(problem: Problem, row: Vector, time: int) -> str:
+def held_at(run: Run, row: Vector, positions: Iterable[int]) -> str:
+    """The values that some variables have in a row, such as "diet 1, age 40 years"."""
+    words, variables = Phrases(run), run.problem.encoding.variables
+    said = []
+    for i in positions:
+        value = table_values(variables[i], row[[i]])[0]
+        if isinstance(value, np.datetime64):
+            value = pd.Timestamp(value).round("s")
+        said.append(words.position(variables[i].column, value))
+    return ", ".join(dict.fromkeys(said))
+
+
+def site_name(run: Run, row: Vector, time: int) -> str:
     """A site by its labels or, if it has none, by its coordinates."""
-    inputs = {i: name for i, name in enumerate(problem.encoding.names) if i != time}
+    problem, label_of = run.problem, run.wording.label
+    inputs = {i: label_of(name) for i, name in enumerate(problem.encoding.names) if i != time}
     named = [
         f"{name} {label}" if label.isdecimal() else label
         for i, name in inputs.items()
@@ -114,7 +150,7 @@ def columns_name(problem: Problem, columns: tuple[int, ...]) -> str:
     return ", ".join(problem.encoding.variables[i].name for i in problem.encoding.behind(columns))
 
 
-def with_unit(parameter: Parameter) -> str:
+def with_unit(parameter: Parameter, run: Run) -> str:
     """A parameter's name, and its unit if that is known."""
-    unit = parameter.unit if parameter.unit == "km" else f"{parameter.unit}s"
-    return f"{parameter.name} ({unit})" if parameter.unit else parameter.name
+    unit = parameter_unit(parameter, run.problem, run.wording)
+    return f"{parameter.name} ({unit})" if unit else parameter.name

@@ -44,21 +44,22 @@ def parameters_section(run: Run, views: PlotData) -> Section:
     if checked := [column for column in views.columns if column.subset]:
         exhibits += ["On the rows that were checked:", _side_by_side(run, checked)]
     if views.marginals:
-        exhibits.append(_densities(run.problem, views.marginals, None if checked else fit.ml))
+        exhibits.append(_densities(run, views.marginals, None if checked else fit.ml))
     return Section(title, tuple(exhibits))
 
 
 def _side_by_side(run: Run, columns: Sequence[Column]) -> TextTable:
     problem, own = run.problem, columns[0]
     of = {c.engine: f", {engine_name(c.engine)}" * (len(columns) > 1) for c in columns}
-    optima = {"Maximum likelihood": own.fit.ml} | {f"MAP{of[c.engine]}": c.fit.map for c in columns}
-    table = {"Parameter": [*map(names.with_unit, problem.free), "log marginal likelihood"]}
-    table |= {name: _point(problem, optimum) for name, optimum in optima.items() if optimum}
+    optima = {f"MAP{of[c.engine]}": c.fit.map for c in columns} | {"Maximum likelihood": own.fit.ml}
+    called = (names.with_unit(parameter, run) for parameter in problem.free)
+    table = {"Parameter": [*called, "log marginal likelihood"]}
     sampled = [column for column in columns if column.posterior]
     for column in sampled:
         table[f"Posterior{of[column.engine]}"] = [
             _estimate(each) for each in column.posterior.values()
         ]
+    table |= {name: _point(problem, optimum) for name, optimum in optima.items() if optimum}
     caption = f"Posteriors are the median and the {percent(run.level)} interval. " * bool(sampled)
     if any(optimum.on_boundary for optimum in optima.values() if optimum):
         caption += f"{ON_BOUNDARY} ran to a limit of the search: the data do not bound it that way."
@@ -76,15 +77,15 @@ def _estimate(summary: Summary) -> str:
 
 
 def _pull(run: Run, pull: Pull, ml: Optimum, mode: Optimum, own: Column) -> str:
-    problem = run.problem
+    problem, words = run.problem, Phrases(run)
     before, after = (number(problem.named(each.values)[pull.parameter]) for each in (ml, mode))
     text = (
         "Maximum likelihood ignores the priors and MAP does not, so the gap between them is the "
         "priors' pull, not a disagreement. The pull costs "
         f"{number(ml.log_likelihood - mode.log_likelihood, 2)} in log likelihood, and moves "
         f"{pull.parameter} by the largest factor, from {before} to {after}. At the table's rows "
-        f"the two curves differ by up to {number(pull.largest, 2)} in "
-        f"{Phrases(run).heading}, and by up to {number(pull.in_sds, 2)} posterior sds."
+        f"the fitted {words.function} moves by up to {words.with_unit(number(pull.largest, 2))}, "
+        f"and by up to {number(pull.in_sds, 2)} posterior sds."
     )
     modes = problem.named(mode.values)
     if any(
@@ -95,10 +96,8 @@ def _pull(run: Run, pull: Pull, ml: Optimum, mode: Optimum, own: Column) -> str:
     return text
 
 
-def _densities(
-    problem: Problem, marginals: Sequence[MarginalDensity], ml: Optimum | None
-) -> Figure:
-    charts = []
+def _densities(run: Run, marginals: Sequence[MarginalDensity], ml: Optimum | None) -> Figure:
+    problem, charts = run.problem, []
     for position, marginal in enumerate(marginals):
         x, parameter = marginal.x, problem.parameter(marginal.name)
         layers: list[Layer] = [Band(x, 0 * x, marginal.prior, "prior", "reference")]
@@ -107,7 +106,7 @@ def _densities(
             layers.append(Line(x, density, label, tone, dashed=tone != "first"))
         if ml and x[0] < ml.values[position] < x[-1]:
             layers.append(Rule(ml.values[position], label="maximum likelihood", tone="data"))
-        title = names.with_unit(parameter)
+        title = names.with_unit(parameter, run)
         charts.append(
             Chart(tuple(layers), title=title, log_x=parameter.positive, bare_y=True, height=0.75)
         )

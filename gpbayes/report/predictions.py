@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from gpbayes.tables.reading.writing import write_csv_to
 from gpbayes.tables.subsets import evenly
 
 MAX_LISTED_ROWS = 12
+MAX_LISTED_SERIES = 24  # As many as get a chart each.
 STRIDES = (1, 2, 3, 4, 6, 7, 12, 24, 52)  # They list round numbers of hours, days, weeks or months.
 MAX_PLAIN_ROWS = 1_000  # About 100 kB. A longer table is zipped, to a third of its size.
 MAX_HELD_ROWS = 20_000  # About 600 kB when zipped.
@@ -24,58 +26,75 @@ SPARE_DIGITS = 1  # Beyond those that a chart needs.
 
 
 def forecast_table(run: Run) -> TextTable | None:
-    """Some steps of the forecast of a single series."""
+    """Some steps of the forecast of a single series, or the last step of several."""
     along, rows, words = forecast_input(run), asked_rows(run), Phrases(run)
-    if along is None or run.asked is None or len(run.problem.encoding.inputs) > 1:
+    if along is None or run.asked is None:
         return None
     times, column = run.asked.x[:, along], run.problem.encoding.inputs[along].column
-    ahead = np.argsort(times)[np.sort(times) > run.problem.rows.x[:, along].max()]
-    least = int(np.ceil(len(ahead) / MAX_LISTED_ROWS))
-    listed = ahead[:: -next((each for each in STRIDES if each >= least), least)][::-1]
     figures, observed = outlook(run, rows)
+    name = run.wording.heading(run.problem.response.name) if observed else words.heading
+    caption = f"Intervals are for {'a new observation' if observed else 'the underlying value'}."
+    if len(run.problem.encoding.inputs) == 1:
+        ahead = np.argsort(times)[np.sort(times) > run.problem.rows.x[:, along].max()]
+        least = int(np.ceil(len(ahead) / MAX_LISTED_ROWS))
+        listed = ahead[:: -next((each for each in STRIDES if each >= least), least)][::-1]
+        heading = run.wording.heading(column)
+        called = [words.value(column, words.cell(rows.iloc[row], column)) for row in listed]
+        some = f" These are {len(listed)} of the {len(ahead):,} steps."
+    else:
+        ahead = np.flatnonzero(times == times.max())
+        listed = ahead[np.argsort(-figures.to_numpy(float)[ahead, 0])][:MAX_LISTED_SERIES]
+        heading = "Series"
+        name += f" for {words.position(column, words.cell(rows.iloc[ahead[0]], column))}"
+        called = [_series_name(run, rows.iloc[row], column) for row in listed]
+        some = f" These are the highest {len(listed)} of {len(ahead):,}."
     body = tuple(
-        (words.value(column, words.cell(rows.iloc[row], column)), middle, f"{low} to {high}")
-        for row in listed
+        (first, middle, f"{low} to {high}")
+        for first, row in zip(called, listed, strict=True)
         for middle, low, high in [interval(*figures.iloc[row])]
     )
-    name = run.wording.heading(run.problem.response.name) if observed else words.heading
-    header = (run.wording.heading(column), f"Forecast of {name}", f"{percent(run.level)} interval")
-    caption = f"Intervals are for {'a new observation' if observed else 'the underlying value'}."
-    caption += f" These are {len(listed)} of the {len(ahead):,} steps." * (len(listed) < len(ahead))
-    return TextTable(header, body, caption)
+    header = (heading, f"Forecast of {name}", f"{percent(run.level)} interval")
+    return TextTable(header, body, caption + some * (len(listed) < len(ahead)))
+
+
+def _series_name(run: Run, row: pd.Series, time: str) -> str:
+    """Its place without the ", at" that leads it in a sentence."""
+    return Phrases(run).place(row, without=time).partition(" ")[2].partition(" ")[2]
 
 
 def download(run: Run) -> Download:
-    """The predictions, rounded. Of a long table, the rows asked for or else an even sample."""
-    table, remark = run.predictions, ""
-    which = counted(len(table), "row")
+    """The predictions. Of a long table, the rows asked for if there are any."""
+    asked = asked_rows(run) if run.asked else None
+    inputs, label = len(run.problem.encoding.columns), "Download the predictions"
+    file = as_download(run.predictions, inputs, PREDICTIONS, label, asked)
+    columns = (
+        f" The columns lower and upper hold the {percent(run.level)} interval of the underlying "
+        "value, and those named obs_ are for a new observation."
+    )
+    return replace(file, remark=file.remark + columns)
+
+
+def as_download(
+    table: pd.DataFrame, inputs: int, name: str, label: str, asked: pd.DataFrame | None = None
+) -> Download:
+    """A table of predictions, rounded. Of a long one, the rows `asked` for or else a sample."""
+    which, remark = counted(len(table), "row"), ""
     if len(table) > MAX_HELD_ROWS:
-        remark = f" All {len(table):,} are in the run's {PREDICTIONS}."
-        table, kind = (
-            (asked_rows(run), "that were asked for")
-            if run.asked
-            else (table, "evenly spread through the table")
-        )
+        remark = f" All {len(table):,} are in the run's {name}."
+        kind = "evenly spread through the table" if asked is None else "that were asked for"
+        table = table if asked is None else asked
         kept = table.iloc[
             evenly(len(table), len(table) if len(table) <= MAX_HELD_ROWS else SAMPLE_ROWS)
         ]
-        of = f" of the {len(table):,}" * (len(kept) < len(table) and bool(run.asked))
+        of = f" of the {len(table):,}" * (len(kept) < len(table) and asked is not None)
         which, table = f"{len(kept):,}{of} rows {kind}", kept
+        name = f"some_{name}"  # Saved beside the report, a part must not take the whole's name.
     text = io.BytesIO()
-    write_csv_to(_rounded(table, len(run.problem.encoding.columns)), text)
-    name, content = PREDICTIONS, text.getvalue()
-    if remark:  # Saved beside the report, a part must not take the name of the whole.
-        name = f"some_{name}"
+    write_csv_to(_rounded(table, inputs), text)
+    content = text.getvalue()
     if len(table) > MAX_PLAIN_ROWS:
         name, content = name.replace(".csv", ".zip"), _zipped(name, content)
-    level = percent(run.level)
-    return Download(
-        name,
-        content,
-        "Download the predictions",
-        f"{which}, for a spreadsheet.{remark} The columns lower and upper hold the {level} "
-        "interval of the underlying value, and those named obs_ are for a new observation.",
-    )
+    return Download(name, content, label, f"{which}, for a spreadsheet.{remark}")
 
 
 def _rounded(table: pd.DataFrame, inputs: int) -> pd.DataFrame:

@@ -5,14 +5,18 @@ import numpy as np
 from gpbayes.records.charts import TONES, Band, Chart, Figure, Layer, Line, Points, Tone
 from gpbayes.records.formatting import percent
 from gpbayes.records.plot_data import Correlation, MedianBand, PriorView
+from gpbayes.records.units import shared_unit
 from gpbayes.report import names
 from gpbayes.spec.durations import SECONDS
+from gpbayes.spec.wording import Wording
 from gpbayes.tables.arrays import Vector
 from gpbayes.tables.inputs import LabelInput, TimeInput, longest_unit
 from gpbayes.tables.problem import Problem
 
 
-def prior_figure(problem: Problem, view: PriorView, level: float) -> Figure:
+def prior_figure(
+    problem: Problem, view: PriorView, level: float, wording: Wording | None = None
+) -> Figure:
     """Functions drawn from the prior, and each component's correlation against distance."""
     labelled = view.along not in problem.encoding.continuous
     x = np.arange(len(view.x)) if labelled else names.decoded(problem, view.along, view.x)
@@ -24,7 +28,9 @@ def prior_figure(problem: Problem, view: PriorView, level: float) -> Figure:
     charts = [
         names.chart_along(problem, view.along, view.x, *functions, y_label=y_label, title=title)
     ]
-    charts += [_correlation(problem, each, level) for each in view.correlations]
+    charts += [
+        _correlation(problem, each, level, wording or Wording()) for each in view.correlations
+    ]
     caption = "The first chart has functions that the model finds likely before it sees any data."
     if any(name in problem.names for term in problem.terms for name in term.parameters):
         caption += " Each has its own hyperparameters, spread over their priors."
@@ -36,12 +42,14 @@ def prior_figure(problem: Problem, view: PriorView, level: float) -> Figure:
         fitted = any(each.fitted for each in view.correlations)
         when = "before and after the fit" if fitted else "under the prior"
         caption += f" Correlation is how alike the function is at two rows some way apart, {when}."
-        if any(not f.kind.spec.stationary for term in problem.terms for f in term.factors):
+        terms = problem.terms_of(tuple(each.component for each in view.correlations))
+        shown = (f for term in terms for f in term.factors if f.kind.spec.inputs != "labels")
+        if any(not f.kind.spec.stationary for f in shown):
             caption += " Distances are from the lowest input."
     return Figure(tuple(charts), caption, columns=2 if len(charts) in (1, 2, 4) else 3)
 
 
-def _correlation(problem: Problem, view: Correlation, level: float) -> Chart:
+def _correlation(problem: Problem, view: Correlation, level: float, wording: Wording) -> Chart:
     distance, unit = _distance(problem, view)
     title = f"Correlation of {view.component}" if len(problem.components) > 1 else "Correlation"
     if unit is None:
@@ -61,7 +69,11 @@ def _correlation(problem: Problem, view: Correlation, level: float) -> Chart:
     )
     if view.fitted:
         layers.append(Line(distance, view.fitted.median, "fitted"))
-    x_label = f"distance in {unit or names.columns_name(problem, view.columns)}"
+    inputs = names.relabelled(names.columns_name(problem, view.columns), wording)
+    unit = unit or shared_unit(view.columns, problem, wording)
+    x_label = f"distance in {inputs} ({unit})" if unit else f"distance in {inputs}"
+    if unit and (len(view.columns) > 1 or unit.startswith(inputs)):
+        x_label = f"distance in {unit}"
     return Chart(tuple(layers), x_label, "correlation", title, y_covers=(0, 1))
 
 

@@ -15,7 +15,7 @@ from gpbayes.records.run import Run
 from gpbayes.report import names
 from gpbayes.report.checks import check_sections
 from gpbayes.report.components import components_section
-from gpbayes.report.effects import coefficients_section, importance_section
+from gpbayes.report.effects import coefficients_section, derived_section, importance_section
 from gpbayes.report.engines import engines_section
 from gpbayes.report.fit import fit_section
 from gpbayes.report.model import model_section
@@ -29,7 +29,14 @@ def run_page(run: Run, views: PlotData) -> Page:
     comparison = run.comparison
     notes = Section("Notes", run.notes) if run.notes else None
     fit = fit_section(run, views)
-    found = _chosen(run), coefficients_section(run), fit, notes, importance_section(run)
+    found = (
+        _chosen(run),
+        coefficients_section(run),
+        fit,
+        derived_section(run),
+        notes,
+        importance_section(run),
+    )
     checks = (*(check_sections(comparison) if comparison else ()), engines_section(run, views))
     adequacy = (_findings(run), *(run.assessment.sections if run.assessment else ()))
     model = (
@@ -65,7 +72,9 @@ def _subtitle(run: Run) -> str:
     *first, last = inputs or [""]
     against = f" against {f'{listed(first)} and ' * bool(first)}{last}" * bool(inputs)
     blank = sum(run.left_out.values())
-    unused = f" {counted(blank, 'more row')} had a blank cell, and went unused." * bool(blank)
+    unused = f" {counted(blank, 'more row')} had a blank cell, and could not be fitted." * bool(
+        blank
+    )
     return f"A model of {Phrases(run).response}{against}, fitted to {_rows_used(run)}.{unused}"
 
 
@@ -95,7 +104,7 @@ def _findings(run: Run) -> Section | None:
             "bad" if finding.serious else "doubtful",
             finding.figure,
         )
-        for finding in run.assessment.findings
+        for finding in sorted(run.assessment.findings, key=lambda each: not each.serious)
     ]
     return Section("Findings about the model", tuple(boxes))
 

@@ -25,9 +25,9 @@ def sampling_section(run: Run, views: PlotData) -> Section | None:
         exhibits.append(f"{opening(name)}: {_sampler(draws)}. {draws.note}".strip())
         of, summaries = f", {name}" * (len(views.columns) > 1), column.posterior.values()
         if not independent(draws):
-            table[f"R-hat{of}"] = [number(summary.r_hat) for summary in summaries]
+            table[f"R-hat{of}"] = [f"{summary.r_hat:.3f}" for summary in summaries]
         table[f"ESS{of}"] = [number(summary.ess, 1) for summary in summaries]
-        table[f"Tail ESS{of}"] = [number(summary.ess_tail, 1) for summary in summaries]
+        table[f"Tail ESS{of}"] = [_tail_ess(each.ess_tail, draws) for each in summaries]
     if not exhibits:
         return None
     if any(heading.startswith("R-hat") for heading in table):
@@ -36,6 +36,11 @@ def sampling_section(run: Run, views: PlotData) -> Section | None:
     if views.ranks:
         exhibits.append(_rank_plots(views.ranks))
     return Section("Sampling", tuple(exhibits))
+
+
+def _tail_ess(ess: float, draws: Draws) -> str:
+    """Draws that crowd into the tails can beat independent ones, by a margin too rough to quote."""
+    return f"> {len(draws.flat):,}" if ess > len(draws.flat) else number(ess, 1)
 
 
 def _sampler(draws: Draws) -> str:

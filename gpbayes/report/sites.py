@@ -11,7 +11,6 @@ from gpbayes.records.run import Run
 from gpbayes.report import names
 from gpbayes.report.curves import curve_chart, steady_exposure
 from gpbayes.report.maps import fits_to_scale
-from gpbayes.tables.problem import Problem
 
 MIN_HEAT_MAP_SITES = 4  # Fewer sites are better seen as curves than as a heat map.
 SMALL_RATE = 0.1  # A smaller rate is given per 100 or more of its exposure, as in a health report.
@@ -22,7 +21,7 @@ def chooser_figure(run: Run, scene: Scene) -> Figure | None:
     if not scene.by_site:
         return None
     problem = run.problem
-    charts = tuple(_site(problem, view, run.level, _one_each(view)) for view in scene.by_site)
+    charts = tuple(_site(run, view, _one_each(view)) for view in scene.by_site)
     caption = "The data and the predictions, row by row."
     if problem.encoding.exposure and problem.likelihood.spec.support.counts:
         exposure = run.wording.label(problem.encoding.exposure)
@@ -35,25 +34,25 @@ def chooser_figure(run: Run, scene: Scene) -> Figure | None:
     return Figure(charts[:1], caption, choices=charts if len(charts) > 1 else ())
 
 
-def panels_figure(problem: Problem, scene: Scene, level: float) -> Figure:
+def panels_figure(run: Run, scene: Scene) -> Figure:
     """A small chart for each site that is shown."""
+    problem = run.problem
     counts = all(steady_exposure(problem, view) for view in (*scene.panels, *scene.by_site))
-    charts = tuple(_site(problem, view, level, counts) for view in scene.panels)
+    charts = tuple(_site(run, view, counts) for view in scene.panels)
     caption = "Each series on its own vertical scale, from the highest to the lowest on average"
-    caption += f", for their {problem.encoding.exposure}." if counts else "."
+    caption += (
+        f", for their {run.wording.label(problem.encoding.exposure or '')}." if counts else "."
+    )
     if scene.sites and scene.sites.count > len(charts):
-        caption += (
-            f" These {len(charts)} are evenly spread among all {scene.sites.count:,}, which are "
-            "in predictions.csv."
-        )
+        caption += f" These {len(charts)} are evenly spread among all {scene.sites.count:,}."
     return Figure(
         charts, caption, columns=len(charts) if len(charts) < 3 else 2 + (len(charts) != 4)
     )
 
 
-def _site(problem: Problem, view: Transect, level: float, counts: bool) -> Chart:
-    title = names.site_name(problem, view.rows.x[0], view.along)
-    return curve_chart(problem, view, level, counts=counts, title=title)
+def _site(run: Run, view: Transect, counts: bool) -> Chart:
+    title = names.site_name(run, view.rows.x[0], view.along)
+    return curve_chart(run.problem, view, run.level, counts=counts, title=title)
 
 
 def _one_each(view: Transect) -> bool:
@@ -76,7 +75,7 @@ def sites_figures(run: Run, sites: SiteHeatMap) -> list[Figure]:
         chart = Chart(
             (Surface(times, rows, sites.fitted, label, log=log),),
             names.input_name(problem, sites.time),
-            y_names=tuple(names.site_name(problem, row, sites.time) for row in sites.shown),
+            y_names=tuple(names.site_name(run, row, sites.time) for row in sites.shown),
             height=float(np.clip(0.4 + len(rows) / 14, 0.7, 1.6)),
         )
         caption = f"The fitted {what} in every series, gaps filled, in order of their means."
@@ -90,7 +89,7 @@ def sites_figures(run: Run, sites: SiteHeatMap) -> list[Figure]:
         called: tuple[str, ...] = ()
         labelled = len(problem.encoding.continuous) < len(problem.encoding.inputs)
         if labelled and sites.inputs is not None:
-            called = tuple(names.site_name(problem, row, sites.time) for row in sites.inputs)
+            called = tuple(names.site_name(run, row, sites.time) for row in sites.inputs)
         log = names.spans_decades(problem, sites.levels)
         chart = Chart(
             (Places(x, y, sites.levels, label, log, called),),

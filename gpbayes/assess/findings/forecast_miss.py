@@ -25,11 +25,11 @@ def forecast_miss(diagnostics: Diagnostics) -> Finding | None:
     if coverage >= fitted.level:
         return None
     worst = int(misses.argmax())
-    said = f"At the worst, {later.describe(fitted.axis, worst)}."
+    said = f"At the worst, {later.describe(fitted, worst)}."
     if backtest := diagnostics.backtest:
         end = later.nearest(backtest.axis, backtest.axis.values[-1] + backtest.horizon)
         if end != worst:
-            said = f"Nearest the horizon asked for, {later.describe(fitted.axis, end)}. {said}"
+            said = f"Nearest the horizon asked for, {later.describe(fitted, end)}. {said}"
     return Finding(
         "forecast_miss",
         f"The forecast missed: its {percent(fitted.level)} intervals hold {percent(coverage)} of "

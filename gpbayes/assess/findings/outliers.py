@@ -8,7 +8,7 @@ from gpbayes.assess.diagnostics import FALSE_ALARM, Diagnostics
 from gpbayes.assess.fitted_model import FittedModel
 from gpbayes.records.assessment import Finding
 from gpbayes.records.charts import Figure
-from gpbayes.records.formatting import number
+from gpbayes.records.formatting import number, to_error
 from gpbayes.spec.likelihoods import Likelihood
 
 MAX_NAMED_ROWS = 3
@@ -30,11 +30,12 @@ def outliers(diagnostics: Diagnostics) -> Finding | None:
     worst = far[np.argsort(-abs(z[far]))[:MAX_NAMED_ROWS]]
     observed, predicted = problem.response.inverse(problem.y), diagnostics.left_out.predicted
     named = "; ".join(
-        f"{fitted.where(row)} has {number(observed[row], 6)} where the others predict "
-        f"{number(predicted[row])} ({abs(z[row]):.1f} sd)"
+        f"{fitted.where(row)} has {fitted.amount(number(observed[row], 6))} where the others "
+        f"predict {_beside(predicted[row], observed[row])} ({abs(z[row]):.1f} sd)"
         for row in worst
     )
     count = "1 row is" if len(far) == 1 else f"{len(far):,} rows are"
+    which = f". The worst {len(worst)}" * (len(worst) < len(far))
     chart = fitted.row_chart(z, "miss, in predictive sds", flagged=far)
     advice = (
         "Check those rows, the worst first, since one bad value drags its neighbours out too; "
@@ -43,11 +44,16 @@ def outliers(diagnostics: Diagnostics) -> Finding | None:
     offered = _could_have_heavy_tails(fitted)
     return Finding(
         "outliers",
-        f"{count} further from the rest than the model allows: {named}.",
+        f"{count} further from the rest than the model allows{which}: {named}.",
         advice + (HEAVY_TAILS if offered else ""),
         Figure((chart,), f"Leave-one-out misses. Those past {limit:.1f} sd are marked."),
         option("likelihood", Likelihood.STUDENT_T) if offered else "",
     )
+
+
+def _beside(predicted: float, observed: float) -> str:
+    """A prediction, to the digits that its miss makes meaningful."""
+    return to_error(predicted, min(abs(observed - predicted), abs(predicted)))
 
 
 def _could_have_heavy_tails(fitted: FittedModel) -> bool:

@@ -55,10 +55,14 @@ def poor_backtest_coverage(diagnostics: Diagnostics) -> Finding | None:
         return None
     if (backtest.overall[MODEL]["coverage"] or 0.0) >= level - POOR_SHORTFALL:
         return None
+    remedy = "Until later observations say otherwise, treat the forecast's interval as too narrow."
+    if later := diagnostics.later:
+        held = percent(summary(later.scores)["coverage"])
+        remedy = f"Weigh this against the later observations, of which the intervals held {held}."
     return Finding(
         "poor_backtest_coverage",
-        f"Past forecasts often missed their intervals. {backtest.outcome(level)} The backtests "
-        "overlap too much to prove the model at fault.",
-        "Until later observations say otherwise, treat the forecast's interval as too narrow.",
+        f"Backtests fell short. {backtest.outcome(level)} The backtests overlap too much to prove "
+        "the model at fault.",
+        remedy,
         Figure((backtest.coverage_chart(level),), "Coverage in backtests, by horizon."),
     )

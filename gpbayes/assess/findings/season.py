@@ -18,7 +18,7 @@ def missing_season(diagnostics: Diagnostics) -> Finding | None:
         remedy, paste = rebuilt.advice("a season")
     return Finding(
         "missing_season",
-        f"The data repeat along {axis.name} with a period of {axis.distance(season.period)}. The "
+        f"The data repeat along {axis.label} with a period of {axis.distance(season.period)}. The "
         "kernel has no such season, so its forecasts will not carry the cycle on.",
         remedy,
         Figure(

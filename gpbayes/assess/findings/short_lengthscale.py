@@ -8,6 +8,7 @@ from gpbayes.assess.diagnostics import Diagnostics
 from gpbayes.records.assessment import Finding
 from gpbayes.records.charts import Chart, Figure, Line, Rule
 from gpbayes.records.formatting import duration
+from gpbayes.records.units import measured, parameter_unit
 from gpbayes.tables.arrays import Matrix, Vector
 from gpbayes.tables.subsets import patches
 
@@ -31,7 +32,10 @@ def short_lengthscale(diagnostics: Diagnostics) -> Finding | None:
         chart = Chart(
             layers, "distance to the nearest input, in lengthscales", "share of inputs closer"
         )
-        length = duration(float(f"{typical[name]:.3g}"), problem.parameter(name).unit)
+        parameter = problem.parameter(name)
+        length = duration(float(f"{typical[name]:.3g}"), parameter.unit)
+        if not parameter.unit:
+            length = measured(length, parameter_unit(parameter, problem, fitted.wording))
         return Finding(
             "short_lengthscale",
             f"{name} is {length}, below the spacing of the inputs: the typical one is {gap:.1f} "

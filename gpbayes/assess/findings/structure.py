@@ -50,7 +50,7 @@ def residual_structure(diagnostics: Diagnostics) -> Finding | None:
     return Finding(
         "residual_structure",
         f"The residuals hold a pattern that the kernel misses: their correlation with {which} is "
-        f"{seen:.2f}, where the model expects {expected:.2f}.",
+        f"{seen:z.2f}, where the model expects {expected:z.2f}.".replace("-", "−"),
         remedy,
         Figure(
             (Chart(layers, "nearness of the neighbours (1 is nearest)", "correlation"),),

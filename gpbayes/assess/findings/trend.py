@@ -61,7 +61,7 @@ def missing_trend(diagnostics: Diagnostics) -> Finding | None:
         remedy, paste = rebuilt.advice("a trend")
     return Finding(
         "missing_trend",
-        f"The data follow a {shape} trend along {axis.name}, and no term of the kernel can carry "
+        f"The data follow a {shape} trend along {axis.label}, and no term of the kernel can carry "
         "it on, so forecasts drift off it and back towards the mean.",
         remedy,
         _figure(trial, better),

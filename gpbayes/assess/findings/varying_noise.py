@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gpbayes.assess.alternatives import Trial, affordable, option
+from gpbayes.assess.axis import WordedAxis
 from gpbayes.assess.diagnostics import FALSE_ALARM, Diagnostics
 from gpbayes.assess.fitted_model import FittedModel
 from gpbayes.assess.residuals import Residuals, p_value, z_scores
@@ -23,6 +24,7 @@ MIN_TESTED_ROWS = 20
 MAX_BINS = 6  # The spread is measured in bins of equal count.
 MIN_BIN_ROWS = 10
 MIN_SD_RATIO = 1.5  # If the spread varies by less, a 95% interval still covers 90%.
+NEAR_ONE = 1.1  # Within this factor of the expected spread, a 95% interval covers 92% to 97%.
 
 
 def varying_noise(diagnostics: Diagnostics) -> Finding | None:
@@ -54,11 +56,12 @@ def _with_level(
     if not rising or spread[-1] < MIN_SD_RATIO * spread[0]:
         return None
     trial = Trial.everywhere(fitted)
-    better, name = trial.transformed(transform), problem.response.name
+    better, name = trial.transformed(transform), fitted.response
     if not better or better.gain < STRONG_GAIN:
         return None
     high, low = (
-        f"{name} = {to_error(middle[end], abs(middle[end]))}" for end in (spread.argmax(), 0)
+        f"{name} = {fitted.amount(to_error(middle[end], abs(middle[end])))}"
+        for end in (spread.argmax(), 0)
     )
     return Finding(
         "varying_noise",
@@ -77,7 +80,7 @@ def _along_input(fitted: FittedModel, residuals: Residuals, ranks: Matrix) -> Fi
     explained = np.column_stack(
         [(z_scores(ranks @ cosines(a.of(problem.rows))) ** 2).mean(axis=1) for a in axes]
     )
-    axis = axes[explained[0].argmax()]
+    axis = WordedAxis.worded(axes[explained[0].argmax()], fitted.wording)
     x = axis.of(problem.rows)
     middle, spread = _spreads(x, residuals.real)
     if p_value(explained.max(axis=1)) > FALSE_ALARM or spread.max() < MIN_SD_RATIO * spread.min():
@@ -86,7 +89,7 @@ def _along_input(fitted: FittedModel, residuals: Residuals, ranks: Matrix) -> Fi
     remedy, paste = _remedy(fitted, axis)
     return Finding(
         "varying_noise",
-        f"The noise changes along {axis.name}: {_contrast(spread.max(), high, spread.min(), low)}",
+        f"The noise changes along {axis.label}: {_contrast(spread.max(), high, spread.min(), low)}",
         remedy,
         _figure(fitted, residuals, axis.name, axis.shown(x), axis.shown(middle), spread),
         paste,
@@ -102,10 +105,16 @@ def _spreads(x: Vector, misses: Vector) -> tuple[Vector, Vector]:
 
 
 def _contrast(most: float, there: str, least: float, here: str) -> str:
+    first, second = (
+        "too narrow" if size > NEAR_ONE else "too wide" if size < 1 / NEAR_ONE else "about right"
+        for size in (most, least)
+    )
+    widths = f"{first} in the first place and {second} in the second"
+    if first == second:
+        widths = f"{first} in both places"
     return (
         f"the misses are {most:.2g} times the size that the model expects around {there}, and "
-        f"{least:.2g} times around {here}. Its intervals are too narrow in one place and too wide "
-        "in the other."
+        f"{least:.2g} times around {here}. Its intervals are {widths}."
     )
 
 
@@ -129,7 +138,7 @@ def _figure(
     )
 
 
-def _remedy(fitted: FittedModel, axis: Axis) -> tuple[str, str]:
+def _remedy(fitted: FittedModel, axis: WordedAxis) -> tuple[str, str]:
     """What to do, and the option that does it if the whole table can be fitted that way."""
     encoding, noise = fitted.problem.encoding, fitted.model.noise
     if given := fitted.model.chosen_for:  # The next run scales its own prior to the noise.
@@ -140,7 +149,7 @@ def _remedy(fitted: FittedModel, axis: Axis) -> tuple[str, str]:
         # With known errors the noise is 0 by default, which is no level to vary about.
         freer = Varying((axis.name,) if several else (), level=noise or None)
     elif (basis := encoding.noise_basis) and axis.column not in basis.columns:
-        advice = f"Let the noise vary along {axis.name} too."
+        advice = f"Let the noise vary along {axis.label} too."
         columns = (*(encoding.names[column] for column in basis.columns), axis.name)
         functions = noise.functions and min(noise.functions, MAX_NOISE_FUNCTIONS // len(columns))
         freer = replace(noise, columns=columns, functions=functions)

@@ -1,16 +1,21 @@
 """Whether a run's model suits its data."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from gpbayes.records.answers.phrases import Phrases
 from gpbayes.records.assessment import MODEL
 from gpbayes.records.charts import Answer, Mood
 from gpbayes.records.comparison import Status
-from gpbayes.records.formatting import counted, number, percent
+from gpbayes.records.formatting import counted, percent
 from gpbayes.records.run import Run
 
 QUESTION = "Does the model fit the data?"
+# The scores that bear a finding out. Beside it, another test's might seem to contradict it.
+EVIDENCE = {
+    "miscalibrated_intervals": "leave_one_out",
+    "overconfident_forecast": "backtest",
+    "poor_backtest_coverage": "backtest",
+}
 MIN_TESTED_ROWS = 20  # Most of the findings are not looked for in fewer rows.
 
 
@@ -19,7 +24,9 @@ def adequacy(run: Run) -> Answer:
     if not run.assessment:
         return Answer(QUESTION, "Not assessed.")
     findings = sorted(run.assessment.findings, key=lambda each: not each.serious)
-    details = tuple(scores_in_words(run))[:1]
+    said = scores_in_words(run)
+    tests = [EVIDENCE.get(each.name, "") for each in findings[:1]] + [*said][:1]
+    details = tuple(said[test] for test in dict.fromkeys(tests) if test in said)
     if findings:
         first, *others = findings
         also = (f"Also: {'; '.join(each.title for each in others)}.",) if others else ()
@@ -35,16 +42,20 @@ def adequacy(run: Run) -> Answer:
     return Answer(QUESTION, lead, details, "good" if sound else "neutral")
 
 
-def scores_in_words(run: Run) -> Iterator[str]:
+def scores_in_words(run: Run) -> dict[str, str]:
     """The scores out of sample, the sternest test first, from the record behind their tables."""
     scores, level = run.assessment.scores if run.assessment else {}, percent(run.level)
+    said = {}
     if later := scores.get("later"):
-        yield f"On {counted(later['rows'], 'later observation')}, {_scored(run, later)}."
+        said["later"] = f"On {counted(later['rows'], 'later observation')}, {_scored(run, later)}."
     if backtest := scores.get("backtest"):
         held = percent(backtest["overall"][MODEL]["coverage"])
-        yield f"Forecasting its own past, its {level} intervals held {held} of the outcomes."
+        said["backtest"] = (
+            f"Forecasting its own past, its {level} intervals held {held} of the outcomes."
+        )
     if left_out := scores.get("leave_one_out"):
-        yield f"Predicting each row from the others, {_scored(run, left_out)}."
+        said["leave_one_out"] = f"Predicting each row from the others, {_scored(run, left_out)}."
+    return said
 
 
 def _scored(run: Run, scores: dict[str, Any]) -> str:
@@ -56,4 +67,4 @@ def _scored(run: Run, scores: dict[str, Any]) -> str:
     held = f"its {percent(run.level)} intervals held {percent(scores['coverage'])} of the values"
     if scores["rmse"] is None:
         return held
-    return f"{held}, and it typically missed by {Phrases(run).with_unit(number(scores['rmse'], 3))}"
+    return f"{held}, and it typically missed by {Phrases(run).miss(scores['rmse'])}"

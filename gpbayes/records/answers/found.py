@@ -19,6 +19,8 @@ from gpbayes.tables.inputs import LabelInput, TimeInput
 QUESTION = "What was found?"
 MAX_EFFECTS = 3  # The table of coefficients has them all.
 MAX_RANKED_INPUTS = 3
+# These findings leave the fit sound, and cast doubt on a forecast that no later data have tested.
+FORECAST_DOUBTS = ("missing_trend", "poor_backtest_coverage", "unverified_horizon")
 RISE = 0.1  # The effect of a covariate's log is given for a rise of this share.
 
 
@@ -73,6 +75,10 @@ def _warning(run: Run) -> tuple[Mood, str]:
         return "bad", f"Do not rely on this yet: {serious[0]}."
     if verdict is Status.INCONCLUSIVE:
         return "doubtful", "Treat this as provisional: the computation could not be confirmed."
+    doubts = [each.title for each in findings if each.name in FORECAST_DOUBTS]
+    tested = run.assessment and "later" in run.assessment.scores
+    if doubts and not tested and forecast_input(run) is not None:
+        return "doubtful", f"Treat this with caution: {doubts[0]}."
     return "neutral", ""
 
 
@@ -147,7 +153,7 @@ def _ranking(words: Phrases) -> Iterator[str]:
             f"{top['upper']:.0%})."
         )
         following = (f"{name} ({row['share']:.0%})" for name, row in others)
-        yield f"Next are {' and '.join(following)}."
+        yield f"The next most important are {' and '.join(following)}."
 
 
 def _effects(words: Phrases) -> Iterator[str]:

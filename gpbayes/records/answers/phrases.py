@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from gpbayes.records.formatting import interval, percent
+from gpbayes.records.formatting import interval, number, percent
 from gpbayes.records.run import Run
 from gpbayes.tables.inputs import LabelInput, TimeInput
 
@@ -75,6 +75,13 @@ class Phrases:
     def with_unit(self, text: str) -> str:
         """A value of y, followed by its unit."""
         return f"{text} {self.unit}".strip()
+
+    def miss(self, size: float) -> str:
+        """A distance between two values of y. What is counted is its own unit."""
+        counts = self.run.problem.likelihood.spec.support.discrete
+        if counts and not self.unit and len(self.response) > MAX_SYMBOL_LENGTH:
+            return f"{number(size, 3)} {self.response}"
+        return self.with_unit(number(size, 3))
 
     def place(self, row: pd.Series, without: str = "") -> str:
         """Where a row of the predictions lies, such as ", at Leeds, 1951-03-02"; or nothing."""

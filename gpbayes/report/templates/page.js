@@ -228,9 +228,12 @@
     const shared = { font, labelFont: font, labelSize: 20, stroke: () => colour("soft") };
     const ticks = { stroke: () => colour("rule"), width: 1, size: 5 };
     const numbers = (plot, values) => values.map((value) => number(+value.toPrecision(14)));
-    const widest = (plot, texts) => 16 + 7 * Math.max(2, ...(texts ?? []).map((t) => t.length));
+    const widest = (plot, texts) => 20 + 7 * Math.max(2, ...(texts ?? []).map((t) => t.length));
+    // A title too long for the side of a phone's chart stands above it.
+    const beside = 7 * chart.up.label.length < size().height - 50;
     const options = {
       ...size(),
+      title: beside ? null : chart.up.label,
       series,
       bands,
       ms: 1,
@@ -242,7 +245,7 @@
       axes: [
         { ...shared, ticks, label: chart.across.label, grid: { show: false }, border: { show: true, ...ticks },
           size: unit > 1 ? 44 : 26, space: 64, values: unit > 1 ? dateTicks : numbers },
-        { ...shared, ticks, label: chart.up.label, grid: ticks, space: 44, size: widest, values: numbers },
+        { ...shared, ticks, label: beside ? chart.up.label : null, grid: ticks, space: 44, size: widest, values: numbers },
       ],
       hooks: { draw: [(plot) => drawMarks(plot, chart, unit)], setScale: [] },
     };
