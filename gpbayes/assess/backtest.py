@@ -12,7 +12,7 @@ import pandas as pd
 from gpbayes.assess.axis import WordedAxis
 from gpbayes.assess.baselines import baselines
 from gpbayes.assess.fitted_model import FittedModel, engine_for
-from gpbayes.assess.scoring import BLANK_SCORE, model_scores, normal_scores, summary
+from gpbayes.assess.scoring import BLANK_SCORE, model_scores, normal_scores, summary, within_reach
 from gpbayes.auto.axis import Axis
 from gpbayes.auto.choice import choose
 from gpbayes.closed_form import ClosedFormEngine
@@ -198,10 +198,7 @@ def _chosen_forecast(fitted: FittedModel, before: Indices, ahead: Indices) -> pd
     assert given
     best = choose(given, fitted.table.take(problem.positions[before])).best
     later, past = fitted.table.take(problem.positions[ahead]), best.whole
-    with np.errstate(divide="ignore", invalid="ignore"):
-        y = past.response.forward(observed := later.numbers(past.response.name))
-    # A value that the chosen log cannot reach counts as the furthest of misses.
-    y = np.where(np.isfinite(y), y, np.log(np.finfo(float).tiny))
+    y = within_reach(past.response, observed := later.numbers(past.response.name))
     engine = best.engine if best.problem is past else engine_for(past)
     chosen = replace(fitted, model=best.model, engine=engine)
     draws = Draws.point(best.optimum.values)

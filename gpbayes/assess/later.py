@@ -8,14 +8,15 @@ import pandas as pd
 
 from gpbayes.assess.classification import classification_exhibits, classification_scores
 from gpbayes.assess.fitted_model import FittedModel
-from gpbayes.assess.scoring import BLANK_SCORE, model_scores, summary
+from gpbayes.assess.scoring import BLANK_SCORE, model_scores, summary, within_reach
 from gpbayes.auto.axis import Axis
 from gpbayes.records.charts import Band, Chart, Figure, Line, Points, Section, TextTable
 from gpbayes.records.formatting import interval, number, percent
 from gpbayes.records.run import draws_to_predict_over
 from gpbayes.spec.errors import InputError
 from gpbayes.tables.arrays import Vector
-from gpbayes.tables.encoding import Rows, refuse_rows
+from gpbayes.tables.bind import read_response
+from gpbayes.tables.encoding import Rows
 from gpbayes.tables.reading import Table
 from gpbayes.tables.subsets import scattered
 
@@ -37,8 +38,8 @@ class Later:
         """Predict the complete rows of the table, or a scattering of a large one's."""
         problem, response = fitted.problem, fitted.problem.response
         rows, y = problem.encoding.encode(table), table.numbers(response.name)
-        if response.transform:
-            refuse_rows(table, response.name, y <= -response.shift, f"has no {response.transform}")
+        if not (fitted.model.chosen_for and response.transform):
+            read_response(fitted.model, table)
         if rows.error is not None and np.isnan(rows.error).all():
             raise InputError(
                 f'{table.name} needs the errors of its observations, in "{problem.encoding.error}".'
@@ -48,10 +49,10 @@ class Later:
         if not len(complete):
             raise InputError(f"{table.name} has no complete row to score the forecast on.")
         kept = complete[scattered(len(complete), MAX_SCORED_ROWS)]
-        rows, y = rows.take(kept), response.forward(y[kept])
+        rows, observed, y = rows.take(kept), y[kept], within_reach(response, y[kept])
         # These are the draws behind the run's predictions, so the intervals scored are theirs.
         draws = fitted.draws.thin(draws_to_predict_over(len(problem)))
-        scores = model_scores(fitted, fitted.engine, draws, rows, y)
+        scores = model_scores(fitted, fitted.engine, draws, rows, y).assign(observed=observed)
         judged = fitted.engine.score(fitted.few_draws, rows, y)
         tails = np.minimum(judged.at_most, 1 - judged.below)
         return cls(table.take(kept), rows, scores, tails, len(complete))
@@ -89,7 +90,7 @@ class Later:
             Points(x, ordered.observed.to_numpy(), "observed later"),
         )
         chart = Chart(layers, series.name if series else "forecast", name)
-        caption = f"The forecast beside {self.table.name}, which it was not fitted to."
+        caption = "The forecast beside the later observations, which it was not fitted to."
         return Figure((chart,), caption + self.sampled, interactive=True)
 
     @property
@@ -107,7 +108,7 @@ def later_section(fitted: FittedModel, later: Later) -> tuple[Section, dict[str,
     if fitted.problem.labels:
         probability, y = later.scores.predicted.to_numpy(), later.scores.observed.to_numpy()
         scores |= classification_scores(probability, y)
-        lead = f"How well the labels of {later.table.name} are predicted.{later.sampled}"
+        lead = f"How well the labels of the later observations are predicted.{later.sampled}"
         exhibits = lead, *classification_exhibits(probability, y, scores)
         return Section("Later observations", exhibits), {"rows": len(later.rows), **scores}
     grid = TextTable(

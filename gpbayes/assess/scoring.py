@@ -82,6 +82,13 @@ def model_scores(
     return pd.DataFrame(fitted_scale).apply(inverse).assign(**scored, z=z)
 
 
+def within_reach(response: Response, observed: Vector) -> Vector:
+    """On the fitted scale. A value that a chosen log cannot reach is the furthest of misses."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        y = response.forward(observed)
+    return np.where(np.isfinite(y), y, np.log(np.finfo(float).tiny))
+
+
 def point_prediction(problem: Problem, function: Predictive, rows: Rows) -> Vector:
     """The exposure times the median of a rate, whose mean may not exist, or else times the mean."""
     centre = function.median if problem.likelihood.spec.link.skewed else function.mean

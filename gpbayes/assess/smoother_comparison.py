@@ -85,7 +85,8 @@ def compare_smoothers(fitted: FittedModel) -> tuple[Section, dict[str, Any]] | N
         ("Smoother", fitted.heading("Cross-validated RMSE"), "Tuning"),
         tuple((name, number(error, 3), smooths[name].setting) for name, error in errors.items()),
         f"One in {FOLDS} of the input's values is hidden in turn, and predicted from the rest. "
-        "Each smoother was tuned on all of these rows, so each error is a little optimistic.",
+        "Each smoother was tuned on all of these rows, so each error is a little optimistic. "
+        "A window is a share of the rows.",
     )
     caption = "The Gaussian process beside loess and the cubic smoothing spline."
     figure = Figure((chart,), caption + fitted.on_subset(len(problem), "the last " * series))
@@ -119,6 +120,4 @@ def _tuned(
             held_out[:, fold] = smoother(np.delete(x, fold), np.delete(y, fold), x[fold], widths)
         best = np.nan_to_num(((y - held_out) ** 2).sum(axis=1), nan=np.inf).argmin()
         curve = smoother(x, y, grid, widths[[best]])[0]
-    return SmootherFit(
-        curve, held_out[best], f"a window of {percent(min(widths[best], 1))} of the rows"
-    )
+    return SmootherFit(curve, held_out[best], f"window of {percent(min(widths[best], 1))}")

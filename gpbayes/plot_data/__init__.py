@@ -18,9 +18,8 @@ from gpbayes.records.thinning import representative
 
 # Each draw costs a factorisation, and a curve's Monte Carlo error is soon thinner than its line.
 MIN_CURVE_DRAWS, MAX_CURVE_DRAWS = 6, 64
-MIN_SEPARATE_DRAWS = (
-    16  # With fewer draws each, Monte Carlo error alone would separate two engines' curves.
-)
+# With fewer draws each, Monte Carlo error alone would separate two engines' curves.
+MIN_SEPARATE_DRAWS = 16
 LATENT_DRAWS = 1_000
 
 

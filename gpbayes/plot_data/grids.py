@@ -1,5 +1,6 @@
 """Choose rows at which to show a fitted function."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -16,6 +17,7 @@ type Named = Mapping[str, float]
 MIN_CURVE_POINTS = 160  # Straight segments between them look like a curve.
 MAX_CURVE_POINTS = 900  # One for each pixel of a wide chart.
 MAX_AXIS_LABELS = 30  # An axis has room for this many labels.
+LABEL_DIGITS = 20  # No number in a label is longer.
 GAP = 1.5  # A gap is a step this many times the typical one. Months differ by less.
 
 
@@ -48,11 +50,14 @@ def typical(problem: Problem) -> Vector:
 
 
 def across(problem: Problem, along: int, step: float, fewest: int = MIN_CURVE_POINTS) -> Vector:
-    """Values that cover the range of one input, or its commonest labels."""
-    column = problem.rows.x[:, along]
-    if along in problem.encoding.continuous:
+    """Values that cover the range of one input, or its commonest labels in a reader's order."""
+    column, each = problem.rows.x[:, along], problem.encoding.variables[along]
+    if not isinstance(each, LabelInput):
         return spaced(column.min(), column.max(), step, fewest)
-    return commonest(column, min(MAX_AXIS_LABELS, len(np.unique(column))))
+    codes = commonest(column, min(MAX_AXIS_LABELS, len(np.unique(column))))
+    # Runs of digits are compared as numbers, so that herd 2 comes before herd 10.
+    keys = [re.sub(r"\d+", lambda run: run[0].zfill(LABEL_DIGITS), t) for t in each.decode(codes)]
+    return codes[np.argsort(keys, kind="stable")]
 
 
 def varied(held: Vector, along: int, values: Vector) -> Matrix:

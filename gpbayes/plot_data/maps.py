@@ -10,6 +10,7 @@ from gpbayes.records.plot_data import Sheet
 from gpbayes.tables.arrays import Mask, Matrix, Vector
 from gpbayes.tables.problem import Problem
 from gpbayes.tables.subsets import evenly
+from gpbayes.tables.targets import western_edge
 
 # Between these sides a grid has a cell for each row, so it costs as much to predict as they do.
 MIN_SIDE, MAX_SIDE = 36, 100
@@ -17,7 +18,7 @@ MARGIN = 0.03  # The map extends by this share of the range, so that no marker i
 MASK_SIDE = 180  # The edge of the mask is finer than the grid, so that it does not look jagged.
 # Ground between places counts as sampled unless a gap there has a radius of over the distance from
 # most places to their sixth neighbour. Places that are scattered at random leave hardly any such.
-NEIGHBOUR, MOST_PLACES = 6, 0.8
+NEIGHBOUR, SHARE_OF_PLACES = 6, 0.8
 RIM = 0.3  # Past the outermost places, the sampled ground extends by this share of that radius.
 MIN_RIM = 0.015  # As a share of the map. Along a dense survey line, the strip stays visible.
 MAX_MEASURED_PLACES = 2_000
@@ -58,8 +59,7 @@ def sheet(problem: Problem) -> Sheet:
 
 def unwrapped(longitudes: Vector) -> Vector:
     """The longitudes, with 360 added to some if that brings them all closer together."""
-    around = np.unique(longitudes % 360)
-    start = around[np.diff(around, prepend=around[-1] - 360).argmax()]
+    start = western_edge(longitudes) % 360
     joined = start + (longitudes % 360 - start) % 360
     return joined if np.ptp(joined) < np.ptp(longitudes) - 1 else longitudes
 
@@ -75,7 +75,7 @@ def _sampled(places: Matrix, x: Vector, y: Vector) -> Mask:
     tree = KDTree(distinct, balanced_tree=False)
     some = distinct[evenly(len(distinct), MAX_MEASURED_PLACES)]
     spacing, _ = tree.query(some, [min(NEIGHBOUR + 1, len(distinct))])
-    radius = max(np.quantile(spacing, MOST_PLACES), MIN_RIM)
+    radius = max(np.quantile(spacing, SHARE_OF_PLACES), MIN_RIM)
     share = (np.arange(MASK_SIDE) + 0.5) / MASK_SIDE
     across, up = (v[0] + (v[1] - v[0]) * (share * len(v) - 0.5) for v in (x, y))
     cells = np.stack(np.meshgrid(across, up), axis=-1)

@@ -147,5 +147,7 @@ def _with_residuals(
     x, residual = sample.rows.x[:, view.along], problem.y[chosen] - fitted(sample)
     if view.along not in problem.encoding.continuous:
         x, residual = x[np.isin(x, view.x)], residual[np.isin(x, view.x)]
-    partial = problem.response.inverse(np.interp(x, view.x, fitted(view)) + residual)
+    order = np.argsort(view.x)  # Labels stand in a reader's order, not in that of their codes.
+    on_slice = np.interp(x, view.x[order], fitted(view)[order])
+    partial = problem.response.inverse(on_slice + residual)
     return replace(view, data=Marks(x, partial))

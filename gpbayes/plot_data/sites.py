@@ -18,9 +18,7 @@ from gpbayes.tables.panel import Panel
 from gpbayes.tables.problem import Problem
 from gpbayes.tables.subsets import evenly
 
-MIN_TIMES_PER_SITE = (
-    5  # If the average site has fewer times, the table is not shown as a set of series.
-)
+MIN_TIMES_PER_SITE = 5  # With fewer on average, the table is not shown as a set of series.
 MAX_PANELS = 24  # With more sites, half this number are shown, evenly spread.
 FILLING_DRAWS = 4  # A heat map's colours could not show the precision of more draws.
 MAX_HEAT_MAP_SITES = 250  # One for each row of pixels.

@@ -69,7 +69,7 @@ def curve_chart(
     if view.data:
         at = names.decoded(problem, view.along, view.data.x)
         if view.along not in problem.encoding.continuous:
-            at = np.searchsorted(view.x, view.data.x)
+            at = (view.data.x[:, None] == view.x).argmax(axis=1)
         label = data if view.data.error is None else f"{data} ± known error"
         layers.append(Points(at, view.data.y, label, error=view.data.error))
     if view.along in problem.encoding.continuous:

@@ -29,6 +29,7 @@ COLUMNS_PER_INCH = 78  # Pixels, less the margins.
 LINE_HEIGHT = 0.16
 RASTER_DPI = 160
 MAX_SLANTED_NAMES = 30  # More labels than this are thinned, and stay level.
+MAX_TICK_DIGITS = 6  # Matplotlib takes a power of ten out of longer numbers.
 SLANT = 40  # Degrees.
 MAX_LATITUDE = 70  # Nearer a pole, a map drawn to scale would be a sliver.
 
@@ -114,7 +115,10 @@ def _svg(axes: Axes, chart: Chart, width: float) -> Picture:
     """
     height, drawing = _height(chart, width), axes.get_figure(root=True)
     assert drawing
+    fill(axes, chart, width)
+    digits = len(f"{max(map(abs, axes.get_ylim())):.0f}")
     longest_name = min(max(map(len, chart.y_names), default=0), _name_length(width))
+    longest_name = longest_name or (digits + 1) * (digits <= MAX_TICK_DIGITS)
     label = LINE_HEIGHT * len(_y_label(chart, height).splitlines())
     left = max(0.55, 0.15 + longest_name / CHARACTERS_PER_INCH) + label
     left = 0.2 if chart.bare_y else left
@@ -124,9 +128,8 @@ def _svg(axes: Axes, chart: Chart, width: float) -> Picture:
     inner = width - left - right, height - bottom - top
     drawing.set_size_inches(width, height)
     axes.set_position((left / width, bottom / height, inner[0] / width, inner[1] / height))
-    fill(axes, chart, width)
-    axes.xaxis.set_label_coords(0.5, -(0.3 + drop) / inner[1])
-    if not chart.equal:  # Equal scales shrink the axes, and the label has to follow.
+    if not chart.equal:  # Equal scales shrink the axes, and the labels have to follow.
+        axes.xaxis.set_label_coords(0.5, -(0.3 + drop) / inner[1])
         axes.yaxis.set_label_coords((label - left) / inner[0], 0.5)
     axes.set_title("", y=1)  # Given no position, matplotlib measures every tick to find one.
     picture, nothing = io.BytesIO(), dict.fromkeys(("Creator", "Date", "Format", "Type"))

@@ -40,7 +40,7 @@ def coefficients_section(run: Run) -> Section | None:
         else "",
     ]
     table = TextTable(
-        (*header, "Prior"),
+        (*header[:3], *(_ratio_heading(run, each) for each in header[3:]), "Prior"),
         tuple(
             (names.relabelled(name, run.wording), *rest, priors.get(name, ""))
             for name, *rest in rows
@@ -49,6 +49,13 @@ def coefficients_section(run: Run) -> Section | None:
         stacked=True,
     )
     return Section("Coefficients", (table,))
+
+
+def _ratio_heading(run: Run, heading: str) -> str:
+    """Under a transform it ends with the name of y."""
+    name = run.problem.response.name
+    named = run.problem.response.transform and heading.endswith(name)
+    return heading.removesuffix(name) + run.wording.label(name) if named else heading
 
 
 def derived_section(run: Run) -> Section | None:
@@ -67,7 +74,10 @@ def derived_section(run: Run) -> Section | None:
     header = (*map(run.wording.heading, inputs), "Estimate", f"{percent(run.level)} interval")
     some = f"These are {len(listed)} of the {len(table):,} rows." * (len(listed) < len(table))
     file = as_download(table, len(own), EFFECTS, f"Download {EFFECTS}")
-    return Section("Terms, contrasts or slopes", (TextTable(header, rows, some), file))
+    # The note on their file ends with a sentence on their scale.
+    scales = (note.partition(f"{EFFECTS}. ")[2] for note in run.notes)
+    lead = "These were asked for with the fit. " + names.relabelled("".join(scales), run.wording)
+    return Section("Terms, contrasts or slopes", (lead, TextTable(header, rows, some), file))
 
 
 def importance_section(run: Run) -> Section | None:

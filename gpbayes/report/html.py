@@ -30,6 +30,7 @@ from gpbayes.report.theme import COLOURS, DARK, INK, PAPER
 
 SMALL_CHARTS = 4  # A row of at least this many charts is shown two abreast on a phone.
 _NUMERIC = re.compile(r"(?:[-−+\d.,%±∞†e()> ]|to |of |fixed at .*)*")
+# These two find where escaped text must not wrap, and where it may.
 _DATE = re.compile(r"\b\d{4}-\d\d-\d\d\b")
 _DOTTED = re.compile(r"(?<=[a-z\d]\.)(?=[a-z]{3})")  # As in season.periodic.lengthscale.
 
@@ -57,7 +58,8 @@ def _template() -> jinja2.Template:
     environment.filters.update(
         kind=lambda exhibit: type(exhibit).__name__.lower(),
         number=number,
-        breakable=_breakable,
+        whole_dates=partial(_DATE.sub, r"<time>\g<0></time>"),
+        break_at_dots=partial(_DOTTED.sub, "<wbr>"),
         base64=_base64,
         halved=lambda figure: replace(figure, columns=2),
         description=_description,
@@ -67,11 +69,6 @@ def _template() -> jinja2.Template:
     colours = {"ink": INK, "paper": PAPER} | {str(tone): each for tone, each in COLOURS.items()}
     environment.globals.update(colours=colours, dark=DARK, small_charts=SMALL_CHARTS, asset=_asset)
     return environment.get_template("page.html")
-
-
-def _breakable(escaped: str) -> str:
-    """Let escaped text wrap at the dots of a parameter's name, but not within a date."""
-    return _DATE.sub(r"<time>\g<0></time>", _DOTTED.sub("<wbr>", escaped))
 
 
 def _asset(name: str) -> str:

@@ -18,10 +18,8 @@ from gpbayes.report.theme import COLOURS, DIVERGING, INK, SEQUENTIAL
 from gpbayes.tables.arrays import Vector
 
 INTRICATE = 400  # A line with more vertices than this is drawn thin.
-MAX_VECTOR_DOTS, MAX_VECTOR_PLACES = (
-    8_000,
-    100,
-)  # With more markers than these, a bitmap is smaller than vector shapes.
+# With more markers than these, a bitmap is smaller than vector shapes.
+MAX_VECTOR_DOTS, MAX_VECTOR_PLACES = 8_000, 100
 MAX_NAMED_PLACES = 30  # More names would run into one another. Pointing at a place still names it.
 MAX_NAME_LENGTH = 20
 EDGE = 0.1  # Within this share of a map's side, a name is written inwards.

@@ -16,6 +16,7 @@ from gpbayes.tables.arrays import Vector
 
 MAX_MARKERS = 1_500  # More would hide the surface under them.
 MAX_ELONGATION = 3  # A longer map is stretched, or it would be a sliver.
+MIN_HEIGHT, MAX_HEIGHT = 0.9, 1.55  # Of a map, as a multiple of a chart's usual height.
 
 
 def maps_figure(run: Run, sheet: Sheet) -> Figure:
@@ -72,15 +73,21 @@ def _map(run: Run, sheet: Sheet, title: str, values: Vector, *over: Layer, **sty
     problem, (first, second) = run.problem, sheet.inputs
     x, y = names.decoded(problem, first, sheet.x), names.decoded(problem, second, sheet.y)
     style = {"label": names.function_name(problem), "shown": sheet.sampled, **style}
+    equal = sheet.to_scale and x.dtype == y.dtype == float and fits_to_scale(x, y)
     return Chart(
         (Surface(x, y, values.reshape(len(y), len(x)), smooth=True, **style), *over),
         names.input_name(problem, first),
         names.input_name(problem, second),
         title,
-        equal=sheet.to_scale and x.dtype == y.dtype == float and fits_to_scale(x, y),
-        height=1.55,
+        equal=equal,
+        height=map_height(x, y) if equal else MAX_HEIGHT,
         geographic=sheet.inputs in problem.encoding.spheres,
     )
+
+
+def map_height(x: Vector, y: Vector) -> float:
+    """The height of a chart that a map to scale nearly fills: a square one takes the most."""
+    return float(np.clip(MAX_HEIGHT * np.ptp(y) / np.ptp(x), MIN_HEIGHT, MAX_HEIGHT))
 
 
 def fits_to_scale(x: Vector, y: Vector) -> bool:

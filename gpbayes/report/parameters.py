@@ -22,6 +22,7 @@ from gpbayes.records.formatting import interval, log_density, number, percent
 from gpbayes.records.plot_data import Column, MarginalDensity, PlotData, Pull
 from gpbayes.records.run import Run
 from gpbayes.records.summary import Summary
+from gpbayes.records.units import measured
 from gpbayes.report import names
 from gpbayes.tables.problem import Problem
 
@@ -79,13 +80,14 @@ def _estimate(summary: Summary) -> str:
 def _pull(run: Run, pull: Pull, ml: Optimum, mode: Optimum, own: Column) -> str:
     problem, words = run.problem, Phrases(run)
     before, after = (number(problem.named(each.values)[pull.parameter]) for each in (ml, mode))
+    apart = measured(number(pull.largest, 2), words.unit or f"in {words.function}")
     text = (
         "Maximum likelihood ignores the priors and MAP does not, so the gap between them is the "
         "priors' pull, not a disagreement. The pull costs "
         f"{number(ml.log_likelihood - mode.log_likelihood, 2)} in log likelihood, and moves "
         f"{pull.parameter} by the largest factor, from {before} to {after}. At the table's rows "
-        f"the fitted {words.function} moves by up to {words.with_unit(number(pull.largest, 2))}, "
-        f"and by up to {number(pull.in_sds, 2)} posterior sds."
+        f"the two fits differ by up to {apart}, and by up to {number(pull.in_sds, 2)} posterior "
+        "sds."
     )
     modes = problem.named(mode.values)
     if any(

@@ -7,6 +7,7 @@ from gpbayes.records.answers import answers
 from gpbayes.records.answers.phrases import Phrases
 from gpbayes.records.charts import Callout, Code, Download, Exhibit, Page, Section, TextTable
 from gpbayes.records.comparison import Status
+from gpbayes.records.effects import EFFECTS
 from gpbayes.records.engine_names import engine_name, opening
 from gpbayes.records.folder import MODEL_FILE
 from gpbayes.records.formatting import counted
@@ -27,7 +28,8 @@ from gpbayes.spec.errors import listed
 def run_page(run: Run, views: PlotData) -> Page:
     """Word a run and its views as a page."""
     comparison = run.comparison
-    notes = Section("Notes", run.notes) if run.notes else None
+    remarks = tuple(note for note in run.notes if EFFECTS not in note)  # That file has a section.
+    notes = Section("Notes", remarks) if remarks else None
     fit = fit_section(run, views)
     found = (
         _chosen(run),

@@ -236,13 +236,16 @@ class Script:
 
     def _observed(self) -> Iterator[str]:
         problem, names = self.problem, self._names
+        variance = " + ".join(f"{names[term.amplitude]}**2" for term in problem.terms)
+        signal = f"pt.minimum({variance}, 1)" if problem.jitter_ceiling == 1 else f"({variance})"
+        jitter = f"{problem.jitter!r} * {signal}" if problem.jitter else "0.0"
         if not problem.likelihood.spec.conjugate:
             if problem.likelihood not in OBSERVATIONS:
                 raise InputError(
                     f"The likelihood {problem.likelihood} cannot be written as a PyMC script."
                 )
             yield "gp = pm.gp.Latent(mean_func=pm.gp.mean.Constant(intercept), cov_func=kernel)"
-            yield 'f = gp.prior("f", X=X)'
+            yield f'f = gp.prior("f", X=X, jitter={jitter})'
             times = "exposure * " * (problem.rows.exposure is not None)
             yield OBSERVATIONS[problem.likelihood].format(times=times, **names)
             return
@@ -251,8 +254,6 @@ class Script:
             sigma += f" * pt.exp(bumps @ pt.stack([{coefficients}]))"
         if problem.rows.error is not None:
             sigma = f"pt.sqrt({f'({sigma})' if coefficients else sigma}**2 + error**2)"
-        variance = " + ".join(f"{names[term.amplitude]}**2" for term in problem.terms)
-        jitter = f"{problem.jitter!r} * ({variance})" if problem.jitter else "0.0"
         mean = f"pm.gp.mean.Constant({float(problem.mean)!r})"
         yield f"gp = pm.gp.Marginal(mean_func={mean}, cov_func=kernel)"
         yield f'gp.marginal_likelihood("y", X=X, y=y, sigma={sigma}, jitter={jitter})'

@@ -10,7 +10,7 @@ from gpbayes.records.plot_data import Scene, SiteHeatMap, Transect
 from gpbayes.records.run import Run
 from gpbayes.report import names
 from gpbayes.report.curves import curve_chart, steady_exposure
-from gpbayes.report.maps import fits_to_scale
+from gpbayes.report.maps import MAX_HEIGHT, fits_to_scale, map_height
 
 MIN_HEAT_MAP_SITES = 4  # Fewer sites are better seen as curves than as a heat map.
 SMALL_RATE = 0.1  # A smaller rate is given per 100 or more of its exposure, as in a health report.
@@ -96,7 +96,7 @@ def sites_figures(run: Run, sites: SiteHeatMap) -> list[Figure]:
             names.input_name(problem, first),
             names.input_name(problem, second),
             equal=fits_to_scale(x, y),
-            height=1.5,
+            height=map_height(x, y) if fits_to_scale(x, y) else MAX_HEIGHT,
             geographic=sites.coordinates in problem.encoding.spheres,
         )
         caption = (

@@ -148,6 +148,15 @@ def test_a_phones_first_screen_holds_the_three_answers(opened, forecast):
     assert tab.inner_text(":target h2") == "Data and fit"
 
 
+def test_on_a_phone_a_date_stays_on_one_line_and_a_long_axis_title_is_whole(
+    opened, forecast, hostile
+):
+    tab = opened(forecast[1], **PHONE)
+    lines = tab.locator("time").evaluate_all("all => all.map(t => t.getClientRects().length)")
+    assert set(lines) == {1}
+    assert opened(hostile[1], **PHONE).inner_text(".u-title").startswith(Y)
+
+
 def test_a_series_gives_its_values_and_zooms(opened, forecast):
     fit, html = forecast
     tab, last = opened(html), fit.predictions.iloc[-1]

@@ -97,7 +97,7 @@ def test_the_priors_say_which_are_defaults(small):
     priors = section(small.run, viewed(small), "Model").exhibits[1]
     sources = {row[0]: row[3] for row in priors.rows}
     assert sources == {"lengthscale": "given", "amplitude": "default", "noise": "default"}
-    assert priors.rows[0][1:3] == ("Gamma(2, 1)", "0.242 to 5.57")
+    assert priors.rows[0][1:3] == ("0.242 to 5.57", "Gamma(2, 1)")
 
 
 def test_known_errors_are_bars_on_dates_and_terms_of_the_formula():

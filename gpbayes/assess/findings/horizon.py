@@ -20,7 +20,7 @@ def unverified_horizon(diagnostics: Diagnostics) -> Finding | None:
     windows = np.array([backtest.windows(length) for length in lengths])
     verified = lengths[windows >= MIN_WINDOWS]
     reach = (
-        f"tests can vouch for about {axis.distance(verified.max())} ahead"
+        f"tests can vouch for about {axis.distance(verified.max(), 2)} ahead"
         if len(verified)
         else "the series is too short to verify any"
     )

@@ -104,7 +104,7 @@ class Phrases:
 
     def position(self, column: str, value: Any) -> str:
         """One input's value, with its name unless it is a date or a word that speaks for itself."""
-        if isinstance(value, pd.Timestamp) or (isinstance(value, str) and _WORD.match(value)):
+        if isinstance(value, pd.Timestamp) or (isinstance(value, str) and _WORD.search(value)):
             return self.value(column, value)
         name, unit = self.run.wording.label(column), self.run.wording.unit(column)
         equals = " =" * (len(name) <= MAX_SYMBOL_LENGTH)
