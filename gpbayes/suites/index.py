@@ -19,7 +19,6 @@ MOODS: dict[Ending, Mood] = {
 }
 COLUMNS = ("Model", "What was found", "Computation", "Fit of the model")
 DETAILS = ("Model", "Worst check", "Seconds")
-WARNINGS = {"bad": " Do not rely on this yet.", "doubtful": " Treat this as provisional."}
 
 
 def index_page(suite: Suite) -> Page:
@@ -89,7 +88,8 @@ def _row(outcome: Outcome, title: str) -> tuple[Cell | str, ...]:
     found, model = result["answers"]["found"], result["answers"]["model"]
     others = len(outcome.findings) - 1
     fits = model["lead"] + f" ({counted(others, 'more finding')})" * (others > 0)
-    lead = found["lead"] + WARNINGS.get(found["mood"], "")
+    warning = [] if found["mood"] == "neutral" else found["details"][:1]
+    lead = " ".join([found["lead"], *warning])
     return Cell(title, link=f"{outcome.name}/{REPORT}"), lead, verdict, Cell(fits, model["mood"])
 
 

@@ -62,10 +62,11 @@ def result(verdict="pass", mean=7.0, height=-622.72, findings=(), numpy=None):
         "posterior": {"noise": {"mean": mean, "sd": 2.0, "mcse": 0.03}},
     }
     versions = {"numpy": numpy or version("numpy")}
+    mood = "bad" if verdict == "fail" else "neutral"
     return {
         "title": "A model",
         "answers": {
-            "found": {"lead": "So.", "mood": "bad" if verdict == "fail" else "neutral"},
+            "found": {"lead": "So.", "details": ["Beware."], "mood": mood},
             "model": {"lead": "It fits.", "mood": "neutral"},
         },
         "verdict": verdict,

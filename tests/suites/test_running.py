@@ -59,7 +59,7 @@ def test_no_models_trouble_stops_another_and_each_is_reported(models, run, tmp_p
     page = (tmp_path / "out/index.html").read_text()
     assert 'href="good/report.html"' in page
     assert 'href="crash/report.html"' not in page
-    assert page.count("So. Do not rely on this yet.") == 1
+    assert page.count("So. Beware.") == 1
     assert "A model (fail): fail" in page
     junit = ElementTree.parse(tmp_path / "out/junit.xml").find("testsuite")
     assert [junit.get(count) for count in ("tests", "failures", "errors")] == ["7", "2", "4"]
