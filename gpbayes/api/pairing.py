@@ -48,6 +48,7 @@ class Pairing:
             table = each * draws_to_predict_over(total_rows)
             seconds += WHOLE_TABLE_PASSES * each + table * (table <= MAX_TABLE_SECONDS)
         redraws = sampling * max(2 ** (self.doublings + 1) - 2, 0)
+        redraws = max(redraws, self.pymc.retry_seconds)
         usual, longest = (
             START_SECONDS + fixed + each / min(cores, 4) for each in (seconds, seconds + redraws)
         )

@@ -118,6 +118,11 @@ class PymcEngine:
         return USUAL_GRADIENTS * self._gradient_seconds if self.problem.free else 0.0
 
     @property
+    def retry_seconds(self) -> float:
+        """What is added if NUTS must start again, with shorter steps."""
+        return OVERRUN * self.seconds
+
+    @property
     def _gradient_seconds(self) -> float:
         size = self.formulation.size
         kernels = len(self.problem.terms) * size**2 * self.capabilities.exact

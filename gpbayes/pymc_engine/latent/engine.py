@@ -103,7 +103,16 @@ class LatentEngine:
     @property
     def seconds(self) -> float:
         """About how long one core takes to `sample`, and to make `joint_draws`."""
-        return WorkPlan(len(self.problem), len(without_intercept(self.problem).free)).seconds
+        return self._plan.seconds
+
+    @property
+    def retry_seconds(self) -> float:
+        """What is added if the weights are uneven, so that it needs further rounds of draws."""
+        return self._plan.further_seconds
+
+    @property
+    def _plan(self) -> WorkPlan:
+        return WorkPlan(len(self.problem), len(without_intercept(self.problem).free))
 
     @contained()
     def simulate(self, seed: int) -> tuple[Values, Vector]:

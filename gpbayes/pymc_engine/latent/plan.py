@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 GROUPS = 32  # Independent groups of chains and of draws, from which Monte Carlo errors come.
 MIN_ESS = 400  # In the bulk and in the tails (Vehtari and others 2021).
+USUAL_DRAWS = 1.3 * MIN_ESS  # A good proposal reaches `MIN_ESS` with so many.
 USUAL_UPDATES = 4  # Of the guide at a draw, where they are allowed.
 
 # Rough CPU seconds, measured on one core of a server of 2025.
@@ -75,7 +76,12 @@ class WorkPlan:
             return 1 + 20 * self._regression(2) + self._latent(12 * self.ess + 16_000)
         search = 2 + 60 * self._regression(3)
         pilot = sum(self.pilot) * self._adapted(1) + self.anchors * self._anchor
-        return search + pilot + 1.3 * MIN_ESS * self._draw + self.joint_draws * self._chains
+        return search + pilot + USUAL_DRAWS * self._draw + self.joint_draws * self._chains
+
+    @property
+    def further_seconds(self) -> float:
+        """What a run adds to the usual if it takes all the draws that it may."""
+        return (self.max_draws - USUAL_DRAWS) * self._draw if self.variables else 0.0
 
     @property
     def _draw(self) -> float:
