@@ -80,15 +80,16 @@ def probe_rows(problem: Problem, asked: Rows | None, rng: np.random.Generator) -
 
 
 def place(problem: Problem, rows: Rows, row: int) -> str:
-    """One of the rows, as it reads in a message: "times = 12.5"."""
-    cells = []
+    """One of the rows, as it reads in a message: "times = 12.5". Labels serve if that is all."""
+    cells, labels = [], []
     for each, encoded in zip(problem.encoding.inputs, rows.x[row], strict=False):
-        if isinstance(each, LabelInput):
-            continue
         value = each.decode(np.array([encoded]))[0]
+        if isinstance(each, LabelInput):
+            labels.append(f"a new {each.name}" if value is None else f"{each.name} = {value}")
+            continue
         shown = f"{value:.6g}" if isinstance(value, float) else str(value.astype("datetime64[s]"))
         cells.append(f"{each.name} = {shown.removesuffix('T00:00:00')}")
-    return ", ".join(cells) or f"row {row + 1} of those tried"
+    return ", ".join(cells or labels) or f"row {row + 1} of those tried"
 
 
 def _between(x: Matrix, starts: Matrix, rng: np.random.Generator) -> Matrix:

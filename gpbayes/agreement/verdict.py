@@ -96,8 +96,8 @@ def _approximations(evidence: Evidence) -> Iterator[str]:
             worst = max(differences, key=lambda each: abs(each.size))
             error = f" ± {worst.error:.2f}" if worst.error else ""
             yield (
-                f"{said}. {whose} largest error in location is {abs(worst.size):.2f}{error} "
-                f"posterior sd, in {worst.subject}; the limit is {MATERIAL}."
+                f"{said}. {whose} largest error in a mean or median is {abs(worst.size):.2f}"
+                f"{error} posterior sd, in {worst.subject}; the limit is {MATERIAL}."
             )
     if evidence.whole_fit and (third := evidence.whole_fit.other.approximation):
         yield f"The computation on every row is itself approximate: {third.name}."
@@ -113,8 +113,6 @@ def _scope(evidence: Evidence, unreached: Sequence[Level], held: int) -> Iterato
         return
     if held:
         yield f"{f'All {held} checks' if held > 1 else 'The one check'} held, at {_named(levels)}."
-    elif len(levels) < len(Level):
-        yield f"The plan had {_named(levels)}."
     if unreached:
         yield f"The comparison did not reach {_named(unreached)}."
     lacks = [q for q in Quantity if q in pair.other.capabilities.lacks]
@@ -123,7 +121,10 @@ def _scope(evidence: Evidence, unreached: Sequence[Level], held: int) -> Iterato
     if not pair.problem.free:
         yield "Every parameter is fixed, so there is no optimum or posterior to compare."
     elif latent and missing == [Level.OPTIMUM] and Quantity.LOG_LIKELIHOOD in lacks:
-        yield "The exact model has no marginal likelihood, and so no optimum to compare."
+        yield (
+            f"For this likelihood {pair.other.said} has no marginal likelihood, so no optimum is "
+            "compared."
+        )
         lacks = [q for q in lacks if q not in (Quantity.LOG_LIKELIHOOD, Quantity.GRADIENT)]
     elif missing:
         usual = f"{pair.other.subject} does not offer what it takes to check {_named(missing)}."

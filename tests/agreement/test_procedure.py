@@ -235,7 +235,9 @@ def test_an_approximation_is_measured_and_never_fails(shift, verdict):
     )
     comparison = against(approximating(off, BASIS))
     assert comparison.verdict is verdict
-    error = said(comparison).split("HSGP (40 functions). Its largest error in location is ")[1]
+    error = said(comparison).split(
+        "HSGP (40 functions). Its largest error in a mean or median is "
+    )[1]
     assert float(error[:4]) == pytest.approx(shift, abs=0.1)
 
 

@@ -31,7 +31,7 @@ def test_a_long_series_of_days_is_checked_on_every_row_against_hsgp(monkeypatch)
     assert [each["solver"] for each in record["engines"].values()] == ["toeplitz", "hsgp"]
     assert any("untuned gp.Marginal on 60 rows" in check.name for check in result.checks)
     page = result.to_html()
-    assert "Its largest error in location is" in page
+    assert "Its largest error in a mean or median is" in page
     assert "average the same few draws" in page
 
 

@@ -209,10 +209,11 @@ class _Simulated:
             shown = shown & claim.table["observable"].to_numpy()
         stated = self._column("upper") - self._column("lower") if name == "width" else None
         stated = self._column(name) if stated is None else stated
+        subject = f"{in_words(column)} {'in' if self.prefix else 'of'} the {claim.name}"
         for line in np.flatnonzero(np.broadcast_to(shown, len(sizes))).tolist():
             yield Difference(
                 f"{claim.name}: {column}" if "observable" in claim.table else claim.name,
-                f"the {column} of the {claim.name} at {claim.places[line]}",
+                f"{subject} at {claim.places[line]}",
                 -sizes[line],
                 errors[line],
                 f"{stated[line]:.5g} as delivered",
@@ -222,6 +223,19 @@ class _Simulated:
 
 
 _ENDS = {"lower": -1, "upper": 1}
+_FIGURES = {
+    "lower": "lower limit",
+    "upper": "upper limit",
+    "width": "interval width",
+    "p_exceeds": "exceedance probability",
+}
+
+
+def in_words(column: str) -> str:
+    """A column of a prediction table, as it reads within a sentence."""
+    figure = column.removeprefix("obs_")
+    whose = "the" if figure == column else "a new observation's"
+    return f"{whose} {_FIGURES.get(figure, figure)}"
 
 
 def _batch_error(values: Matrix | Mask) -> Vector:

@@ -10,7 +10,7 @@ import numpy as np
 
 from gpbayes.agreement.approximate import shift_check
 from gpbayes.agreement.delivered.claims import Claim, Delivery, Probes
-from gpbayes.agreement.delivered.columns import BATCHES, claim_differences
+from gpbayes.agreement.delivered.columns import BATCHES, claim_differences, in_words
 from gpbayes.agreement.evidence import Evidence
 from gpbayes.agreement.monte_carlo import Difference, judge, within
 from gpbayes.agreement.participant import Participant
@@ -196,13 +196,13 @@ def _consistency(probes: Probes) -> Check:
             may_be_blank = np.isnan(theirs) | (probes.problem.skewed and not quantile)
             apart = np.where(np.isnan(apart), np.where(may_be_blank, 0, np.inf), apart)
             line = int(apart.argmax())
-            subject = f"the {of}{name} of line {probes.lines[line] + 1:,} of the predictions"
+            subject = f"{in_words(of + name)} in line {probes.lines[line] + 1:,} of the predictions"
             detail = f"{ours[line]:.5g} as delivered, and {theirs[line]:.5g} when predicted again"
             found.append(Difference("consistency", subject, apart[line], 0, detail))
     if delivery.exceeds is not None:
         ours, theirs = (table["p_exceeds"].to_numpy() for table in (given, again))
         line = int((apart := np.nan_to_num(abs(ours - theirs), nan=1)).argmax())
-        subject = f"the p_exceeds of line {probes.lines[line] + 1:,} of the predictions"
+        subject = f"{in_words('p_exceeds')} in line {probes.lines[line] + 1:,} of the predictions"
         detail = f"{ours[line]:.5g} as delivered, and {theirs[line]:.5g} when predicted again"
         # A Normal that shifts by one sd moves a probability by 1 / √(2π) at most.
         found.append(Difference("consistency", subject, apart[line] * math.tau**0.5, 0, detail))

@@ -69,7 +69,9 @@ def test_a_planted_basis_is_wrong_and_its_comparison_says_by_how_much(plant):
     assert comparison.verdict is Status.INCONCLUSIVE
     troubles = {check.level for check in comparison.checks if check.status is not Status.PASS}
     assert Level.OPTIMUM in troubles
-    (error,) = re.findall(r"largest error in location is ([\d.]+)", " ".join(comparison.reasons))
+    (error,) = re.findall(
+        r"largest error in a mean or median is ([\d.]+)", " ".join(comparison.reasons)
+    )
     assert float(error) > 0.25
 
 
