@@ -300,13 +300,16 @@ PRODUCT_FAULTS = (
     ProductFault("93% intervals", terms, _other_level(), "of the"),
     ProductFault("intervals 8% too wide", terms, columns(**stretched(1.08)), "prediction"),
     ProductFault(
-        "observation's interval too narrow", terms, columns(**stretched(0.9, "obs_")), "obs_"
+        "observation's interval too narrow",
+        terms,
+        columns(**stretched(0.9, "obs_")),
+        "new observation's",
     ),
     ProductFault(
         "function's upper for the observation's",
         terms,
         columns(obs_upper=lambda t: t.upper),
-        "obs_",
+        "new observation's",
     ),
     ProductFault(
         "median off", terms, columns(median=lambda t: t["median"] + 0.2 * t.sd), "the median"
@@ -318,7 +321,7 @@ PRODUCT_FAULTS = (
         "one inner row",
         terms,
         columns(rows=slice(17, 18), obs_sd=lambda t: 1.5 * t.obs_sd),
-        "obs_sd",
+        "observation's sd",
     ),
     ProductFault(
         "blank interval", terms, columns(rows=slice(9, 10), lower=lambda t: np.nan * t.sd), "nan"
@@ -359,7 +362,7 @@ PRODUCT_FAULTS = (
         "risks shrunk to a half",
         doses,
         after(prediction, "_above", lambda p, *_: 0.05 + 0.9 * p),
-        "p_exceeds",
+        "exceedance probability",
     ),
     ProductFault(
         "risks a row late",
@@ -367,25 +370,25 @@ PRODUCT_FAULTS = (
         after(
             runs, "prediction_table", lambda t, *_: t.assign(p_exceeds=t.p_exceeds.shift().bfill())
         ),
-        "p_exceeds of the prediction",
+        "exceedance probability of the prediction",
     ),
     ProductFault(
         "threshold without its 1 +",
         amounts,
         (predictions, "on_fitted_scale", lambda _, value: np.log(value)),
-        "p_exceeds",
+        "exceedance probability",
     ),
     ProductFault(
         "probability's threshold left as it is",
         labels,
         (predictions, "on_fitted_scale", lambda _, value: value),
-        "p_exceeds",
+        "exceedance probability",
     ),
     ProductFault(
         "total's risk of falling short",
         terms,
         after(totals, "with_exceedance", lambda t, *_: t.assign(p_exceeds=1 - t.p_exceeds)),
-        "p_exceeds of the total",
+        "exceedance probability of the total",
     ),
     ProductFault(
         "shares of the sd", doses, after(importance, "_total_effect", lambda s, *_: s**0.5), "share"
@@ -404,7 +407,10 @@ PRODUCT_FAULTS = (
     ),
     # Back-transformed values.
     ProductFault(
-        "median for the mean", amounts, columns(obs_mean=lambda t: t.obs_median), "obs_mean"
+        "median for the mean",
+        amounts,
+        columns(obs_mean=lambda t: t.obs_median),
+        "observation's mean",
     ),
     ProductFault(
         "exp for expm1", amounts, after(Response, "inverse", lambda y, *_: y + 1), "engines differ"
@@ -417,11 +423,17 @@ PRODUCT_FAULTS = (
     # Counts.
     ProductFault("rate's sd times 0.8", counts, columns(sd=lambda t: 0.8 * t.sd), "the sd"),
     ProductFault(
-        "count's mean times 10", counts, columns(obs_mean=lambda t: 10 * t.obs_mean), "obs_mean"
+        "count's mean times 10",
+        counts,
+        columns(obs_mean=lambda t: 10 * t.obs_mean),
+        "observation's mean",
     ),
     ProductFault("rate's interval times 3", counts, columns(**stretched(3)), "prediction"),
     ProductFault(
-        "count's interval times 3", counts, columns(obs_upper=lambda t: 3 * t.obs_upper), "obs_"
+        "count's interval times 3",
+        counts,
+        columns(obs_upper=lambda t: 3 * t.obs_upper),
+        "new observation's",
     ),
     ProductFault(
         "huge mean at the zeros",
@@ -447,7 +459,10 @@ PRODUCT_FAULTS = (
         "symmetric interval", labels, columns(lower=lambda t: t["mean"] - 1.96 * t.sd), "prediction"
     ),
     ProductFault(
-        "label's sd is the probability's", labels, columns(obs_sd=lambda t: t.sd), "obs_sd"
+        "label's sd is the probability's",
+        labels,
+        columns(obs_sd=lambda t: t.sd),
+        "observation's sd",
     ),
     # Beside HSGP.
     ProductFault("y lost past some row, beside HSGP", hsgp, _loses_y(), "differ"),
