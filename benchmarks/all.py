@@ -3,7 +3,7 @@
     python benchmarks/all.py [--list] [NAME...]
 
 The output goes to the terminal and to reports/benchmarks/NAME.md. Run nothing else meanwhile. The
-peers are in the dependency group "benchmark". Everything together takes two to three hours.
+peers are in the dependency group "benchmark". Everything together takes about four hours.
 """
 
 import argparse
@@ -20,6 +20,7 @@ BENCHMARKS = {
     "check_100000": ("benchmarks/checks.py 100000", 2),
     "finding_times": ("benchmarks/checks.py --findings mcycle co2", 1),
     "interfaces": ("benchmarks/interfaces.py", 8),
+    "features": ("benchmarks/features.py --limit 300", 15),
     "public_tables": ("benchmarks/public_tables.py", 5),
     "peers": ("benchmarks/peers.py", 4),
     "solvers": ("benchmarks/solvers.py", 1),

@@ -41,6 +41,10 @@ COMMANDS = {
         f"audit {MCYCLE} --draws {SAVED}/fit.nc --out OUT",
         f"gb.audit('{MCYCLE}', draws='{SAVED}/fit.nc').save('OUT')",
     ),
+    "script": (
+        f"script {SAVED} --out OUT/model.py",
+        f"gb.write_pymc(gb.load('{SAVED}'), 'OUT/model.py')",
+    ),
     "compare": (
         f"compare {MCYCLE} models/rbf.toml --out OUT",
         f"gb.compare(['{MCYCLE}', 'models/rbf.toml']).save('OUT')",
@@ -126,8 +130,7 @@ class Bench:
         cells = self.cold_and_warm(gpbayes(words), self.empty_caches())
         if call is None:
             return [*cells, "", ""]
-        script = ["-c", f"import gpbayes as gb; {call}"]
-        return cells + self.cold_and_warm(script, self.empty_caches())
+        return cells + self.cold_and_warm(python(call), self.empty_caches())
 
     def table(self, table: pd.DataFrame) -> list[str]:
         table.to_csv(self.folder / "table.csv", index=False)
@@ -141,6 +144,10 @@ def gpbayes(words: str) -> list[str]:
     return ["-m", "gpbayes", *shlex.split(words)]
 
 
+def python(call: str) -> list[str]:
+    return ["-c", f"import gpbayes as gb; {call}"]
+
+
 def show(*cells: str) -> None:
     print(f"| {' | '.join(cells)} |", flush=True)
 
@@ -151,15 +158,19 @@ def heading(*cells: str) -> None:
     show(*["---"] * len(cells))
 
 
-def main() -> None:
+def arguments(description: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("words", nargs="*", default=[""], metavar="WORD")
     parser.add_argument("--limit", type=float, default=60, help="seconds for any one process")
     parser.add_argument("--cpu", action="store_true", help="give CPU time, for a busy machine")
     parser.add_argument("--warm", action="store_true", help="leave out the cold runs")
-    options = parser.parse_args()
+    return parser
+
+
+def main() -> None:
+    options = arguments(__doc__).parse_args()
 
     def chosen(group: str, names) -> list[str]:
         return [n for n in names if any(word == group or word in n for word in options.words)]

@@ -139,13 +139,14 @@ def compile_tinygp(case: Case) -> Callable[[Case], tuple[Objective, np.ndarray]]
 
 
 def time_gpbayes(case: Case) -> tuple[float, float, str]:
-    """Seconds, the log marginal likelihood reached, and the solver."""
+    """Seconds, the exact log marginal likelihood at the estimate, and the solver."""
     table = {f"x{number}": column for number, column in enumerate(case.x.T)}
     model = Model(list(table), "y", case.kernel, mean=0)
     begun = time.process_time()
     engine = ClosedFormEngine(bind(model, table | {"y": case.y}), jobs=1)
     best = engine.maximum_likelihood(seed=0, start=case.start)
-    return time.process_time() - begun, best.log_likelihood, engine.solver
+    seconds, exact = time.process_time() - begun, ClosedFormEngine(engine.problem, "dense")
+    return seconds, exact.evaluate(best.values).log_likelihood, engine.solver
 
 
 def time_peer(
@@ -164,8 +165,7 @@ def time_peer(
 
 
 def compare(name: str, case: Case) -> None:
-    if "periodic" in case.kernel:
-        time_gpbayes(case)  # Loads the compiled solver.
+    time_gpbayes(case)  # Loads any compiled solver.
     ours, height, solver = time_gpbayes(case)
     print(f"| {name} | gpbayes ({solver}) | {ours:.3g} | {height:.3f} | 1 |", flush=True)
     peers = {
