@@ -253,6 +253,7 @@ class Search:
             return None
         part = marginal.problem.take(np.flatnonzero(chosen[marginal.inputs.index]))
         smaller = type(marginal)(part, marginal.solver.name)
+        smaller = smaller.under(smaller.solver.for_pilot)
         return Search(smaller, self.prior, self.workers, solver_named=True, is_pilot=True).tuned()
 
     def _guided(

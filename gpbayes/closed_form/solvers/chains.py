@@ -136,10 +136,11 @@ class Chains:
         named: Named,
         span: float,
         max_size: int,
+        tolerance: float = TOLERANCE,
     ) -> None:
         self.named, variances = named, [named[term.amplitude] ** 2 for term in terms]
         needs = [
-            Needs(span, min(TOLERANCE * sum(variances) / each, LOOSEST), max_size // 2)
+            Needs(span, min(tolerance * sum(variances) / each, LOOSEST), max_size // 2)
             for each in variances
         ]
         while True:

@@ -208,6 +208,11 @@ class Solver(ABC):
         return self
 
     @property
+    def for_pilot(self) -> "Solver":
+        """The solver for a search that only shows the way, which may keep fewer digits."""
+        return self
+
+    @property
     def for_predictions(self) -> "Solver":
         """The solver by which the function is predicted, which may be finer than this one."""
         return self

@@ -14,7 +14,7 @@ import numpy as np
 
 from gpbayes.closed_form.kernels import Batch, Named, prior_variance
 from gpbayes.closed_form.kernels.formulas import MaternKernel, RadialKernel
-from gpbayes.closed_form.solvers.chains import Chains, varying
+from gpbayes.closed_form.solvers.chains import TOLERANCE, Chains, varying
 from gpbayes.closed_form.solvers.exponentials import expandable
 from gpbayes.closed_form.solvers.features import features, finite_part, rank
 from gpbayes.closed_form.solvers.protocol import Declined, Structure, TargetPoints, describe
@@ -50,6 +50,7 @@ SETTLED_LIKELIHOOD = 0.01  # What the harmonics beyond the cap may move the log 
 # Past this ratio of a smooth term's variance to the noise's, the gradient keeps under three digits.
 # Another solver then takes over, if a likelihood by it needs at most so many operations.
 MAX_SIGNAL_TO_NOISE, STEADIER_OPERATIONS = 2e6, 3e10
+PILOT_TOLERANCE = 1e-10  # Of the variance. It halves the time of a search for a drifting season.
 MIN_JITTER = 1e-13  # Of the prior variance: about the error of the expansion.
 COPIES = 4  # Arrays with a column for each state that are alive at once.
 # Seconds on one core of an AMD EPYC: for a call, a row, a row's state, and a pair of its states.
@@ -63,8 +64,9 @@ class Series(StructuredSolver):
     approximation = None
     pilot_keeps_detail = True
 
-    def __init__(self, structure: Structure) -> None:
+    def __init__(self, structure: Structure, tolerance: float = TOLERANCE) -> None:
         super().__init__(structure)
+        self.tolerance = tolerance
         self.column, rows = _time_column(structure.terms), len(structure.x)
         self.merged = PerTargets(self._merge)
         times = structure.x[:, self.column]
@@ -104,6 +106,10 @@ class Series(StructuredSolver):
     def targets_at_once(self) -> int:
         return max(len(self.structure.x), STATE_ENTRIES // (COPIES * self.max_states))
 
+    @property
+    def for_pilot(self) -> "Series":
+        return Series(self.structure, PILOT_TOLERANCE)
+
     @cached_property
     def line(self) -> Line:
         """The rows in order of time."""
@@ -111,7 +117,8 @@ class Series(StructuredSolver):
 
     def chains(self, named: Named, span: float) -> Chains:
         """The states, for lags up to `span`."""
-        return Chains(self.structure.terms, self.ranks, named, span, self.max_states)
+        terms = self.structure.terms
+        return Chains(terms, self.ranks, named, span, self.max_states, self.tolerance)
 
     def factorise(self, named: Named, variance: Vector) -> StructuredFactor:
         return self.factoring(named)(variance)

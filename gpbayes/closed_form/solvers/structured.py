@@ -59,6 +59,10 @@ class StructuredSolver(Solver):
         """Many, since a call costs much the same for one target as for one at every row."""
         return max(super().targets_at_once, 2 * len(self.structure.x))
 
+    @property
+    def for_pilot(self) -> "StructuredSolver":
+        return self
+
     def draws_quickly(self, x: Matrix) -> bool:
         return True
 

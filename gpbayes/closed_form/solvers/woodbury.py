@@ -102,6 +102,11 @@ class Woodbury(StructuredSolver):
     def remedy(self, named: Named, variance: Vector, weights: Vector) -> str | None:
         return self.base.remedy(named, variance, weights)
 
+    @property
+    def for_pilot(self) -> StructuredSolver:
+        base = self.base.for_pilot
+        return self if base is self.base else Woodbury(self.structure, base)
+
     def capped(self, named: Named) -> bool:
         return self.base.capped(named)
 
