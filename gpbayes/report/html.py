@@ -31,7 +31,7 @@ from gpbayes.report.theme import COLOURS, DARK, INK, PAPER
 SMALL_CHARTS = 4  # A row of at least this many charts is shown two abreast on a phone.
 _NUMERIC = re.compile(r"(?:[-−+\d.,%±∞†e()> ]|to |of |fixed at .*)*")
 # These two find where escaped text must not wrap, and where it may.
-_DATE = re.compile(r"\b\d{4}-\d\d-\d\d\b")
+_DATE = re.compile(r"\b\d{4}-\d\d-\d\d(?!\d)")
 _DOTTED = re.compile(r"(?<=[a-z\d]\.)(?=[a-z]{3})")  # As in season.periodic.lengthscale.
 
 

@@ -70,11 +70,11 @@ def _correlation(problem: Problem, view: Correlation, level: float, wording: Wor
     if view.fitted:
         layers.append(Line(distance, view.fitted.median, "fitted"))
     inputs = names.relabelled(names.columns_name(problem, view.columns), wording)
-    unit = unit or shared_unit(view.columns, problem, wording)
-    x_label = f"distance in {inputs} ({unit})" if unit else f"distance in {inputs}"
-    if unit and (len(view.columns) > 1 or unit.startswith(inputs)):
-        x_label = f"distance in {unit}"
-    return Chart(tuple(layers), x_label, "correlation", title, y_covers=(0, 1))
+    given = shared_unit(view.columns, problem, wording)
+    # One input among several needs its name, unless its unit repeats it.
+    named = len(view.columns) == 1 and given and not given.startswith(inputs)
+    measure = unit or (f"{inputs} ({given})" if named else given or inputs)
+    return Chart(tuple(layers), f"distance in {measure}", "correlation", title, y_covers=(0, 1))
 
 
 def _distance(problem: Problem, view: Correlation) -> tuple[Vector, str | None]:

@@ -103,6 +103,12 @@ def test_a_finding_stands_beside_the_score_that_shows_it(small):
     assert "held 60% of the values" in answers(run)["model"].details[0]
 
 
+@pytest.mark.parametrize(("coverage", "mood"), [(0.9, "good"), (0.77, "neutral")])
+def test_a_model_whose_past_forecasts_fell_short_is_not_green(small, coverage, mood):
+    scores = {"backtest": {"overall": {"this model": {"coverage": coverage}}}}
+    assert answers(replace(small.run, assessment=Assessment(scores=scores)))["model"].mood == mood
+
+
 def test_every_finding_has_a_plain_title():
     sources = (Path(__file__).parents[2] / "gpbayes/assess/findings").glob("*.py")
     names = {n for path in sources for n in re.findall(r'Finding\(\s*"(\w+)"', path.read_text())}

@@ -16,6 +16,7 @@ EVIDENCE = {
     "overconfident_forecast": "backtest",
     "poor_backtest_coverage": "backtest",
 }
+NOTABLE_SHORTFALL = 0.1  # A right model, refitted to fewer rows, may lose this much coverage.
 MIN_TESTED_ROWS = 20  # Most of the findings are not looked for in fewer rows.
 
 
@@ -36,10 +37,15 @@ def adequacy(run: Run) -> Answer:
     if len(run.problem) < MIN_TESTED_ROWS:
         lead = f"No fault was found, but few could show in {counted(len(run.problem), 'row')}."
         return Answer(QUESTION, lead, details)
-    # The tests of the model rest on the same computation.
-    sound = not run.comparison or run.comparison.verdict is Status.PASS
+    if run.comparison and run.comparison.verdict is not Status.PASS:
+        lead = "No fault was found, but its tests rest on the same computation."
+        return Answer(QUESTION, lead, details)
+    backtest = run.assessment.scores.get("backtest")
+    if backtest and (backtest["overall"][MODEL]["coverage"] or 0) < run.level - NOTABLE_SHORTFALL:
+        lead = "No fault was proved, but past forecasts missed their intervals rather often."
+        return Answer(QUESTION, lead, tuple(dict.fromkeys([said["backtest"], *details])))
     lead = "Yes, as far as its tests can tell: they found no fault."
-    return Answer(QUESTION, lead, details, "good" if sound else "neutral")
+    return Answer(QUESTION, lead, details, "good")
 
 
 def scores_in_words(run: Run) -> dict[str, str]:

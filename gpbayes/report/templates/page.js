@@ -165,7 +165,7 @@
       const add = (values, style) => {
         const at = (i) => (Number.isFinite(values[i]) ? values[i] : null);
         data.push(places.map(({ source, i }) => (source === layer.x ? at(i) : undefined)));
-        return series.push({ points: { show: false }, ...style }) - 1;
+        return series.push({ points: { show: false }, pxAlign: 0, ...style }) - 1;
       };
       if (layer.kind === "band") {
         const edges = [layer.upper, layer.lower].map((edge) => add(edge, { stroke: "#0000" }));
@@ -238,7 +238,7 @@
       bands,
       ms: 1,
       tzDate: (time) => uPlot.tzDate(new Date(time), "Etc/UTC"),
-      padding: [8, 18, 0, 0],
+      padding: [8, 24, 0, 0],
       legend: { show: false },
       cursor: { y: false, points: { show: false } },
       scales: { x: { time: unit > 1 } },
