@@ -1,5 +1,6 @@
 """A cycle that the kernel lacks."""
 
+from gpbayes.assess.axis import WordedAxis
 from gpbayes.assess.diagnostics import Diagnostics
 from gpbayes.records.assessment import Finding
 from gpbayes.records.charts import Chart, Figure, Line, Rule
@@ -9,7 +10,7 @@ def missing_season(diagnostics: Diagnostics) -> Finding | None:
     """Name the period, and give the kernel that has it."""
     if not (season := diagnostics.season):
         return None
-    axis = season.periodogram.axis
+    axis = WordedAxis.worded(season.periodogram.axis, diagnostics.fitted.wording)
     frequencies, power = season.periodogram.scan
     layers = Line(1 / frequencies, power), Rule(x=season.period, label="the season", tone="alert")
     remedy = f"Add a seasonal term, which {season.trial.describe_gain(season.better)}."
