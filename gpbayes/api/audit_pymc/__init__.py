@@ -23,7 +23,7 @@ from gpbayes.api.fit import completed
 from gpbayes.api.options import Options, Running, as_study
 from gpbayes.api.prepare import Prepared, prepare
 from gpbayes.api.results import CheckResult
-from gpbayes.api.runs import closed_form, finish
+from gpbayes.api.runs import PYMC_LIBRARIES, closed_form, finish
 from gpbayes.closed_form import ClosedFormEngine
 from gpbayes.closed_form.priors import JointPrior
 from gpbayes.external.draws import GivenDraws
@@ -189,7 +189,8 @@ class _Audit:
             evidence.hints = earlier.hints or evidence.hints
         comparison = conclude(evidence)
         own = completed(engine, running, comparison.fits[engine.name])
-        run = finish(prepared, running, engine, {**comparison.fits, engine.name: own}, checked=True)
+        fits = {**comparison.fits, engine.name: own}
+        run = finish(prepared, running, engine, fits, checked=True, libraries=PYMC_LIBRARIES)
         found = run.assessment or Assessment()
         assessment = replace(found, findings=(*self.findings, *found.findings))
         return PymcAudit(replace(run, comparison=comparison, assessment=assessment), engine, other)

@@ -94,6 +94,7 @@ def test_jitter_that_matters_is_a_finding_of_the_model_as_written(quick):
     assert [finding.name for finding in result.findings] == ["jitter"]
     np.testing.assert_allclose(result.problem.rows.error, 1e-3)
     assert "swamps" in result.to_html()
+    assert "pymc" in result.run.provenance.versions
 
 
 def grid_posterior(covariance):
