@@ -128,5 +128,6 @@ def _against_data(run: Run, sample: RowSample) -> list[Figure]:
     count = len(sample.rows)
     which = "every row" if count == len(problem) else f"{count:,} of the {len(problem):,} rows"
     caption = f"At {which} of the table. The fit has seen them, so this flatters it."
-    chart = Chart(layers, f"fitted {name}", f"observed {name}", "Observed against fitted")
+    seen = "share" if problem.likelihood.spec.support.bounded else name
+    chart = Chart(layers, f"fitted {name}", f"observed {seen}", "Observed against fitted")
     return [Figure((chart,), caption, columns=2)]

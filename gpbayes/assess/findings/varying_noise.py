@@ -87,6 +87,8 @@ def _along_input(fitted: FittedModel, residuals: Residuals, ranks: Matrix) -> Fi
         return None
     high, low = (axis.place(middle[end], 2) for end in (spread.argmax(), spread.argmin()))
     remedy, paste = _remedy(fitted, axis)
+    if fitted.model.y_error and spread.max() < 1:  # They are too large, and noise adds to them.
+        remedy, paste = f'Check the known errors in "{fitted.model.y_error}".', ""
     return Finding(
         "varying_noise",
         f"The noise changes along {axis.label}: {_contrast(spread.max(), high, spread.min(), low)}",
