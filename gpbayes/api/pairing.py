@@ -6,6 +6,7 @@ from typing import Any
 from gpbayes.agreement import Witness
 from gpbayes.agreement.approximate import too_coarse
 from gpbayes.agreement.delivered import MAX_TABLE_SECONDS
+from gpbayes.agreement.procedure import REFERENCE_ESS
 from gpbayes.agreement.stopping import affordable_doublings
 from gpbayes.api.engines import Builder, pymc_engine, untuned_pymc_engine, whole_table_engine
 from gpbayes.api.options import Running
@@ -43,6 +44,9 @@ class Pairing:
         """What will be compared, and how long that and the rest of the fit should take."""
         total_rows, fixed = len(engine.problem), after_search(engine, "bayes", targets, cores)
         seconds = sampling = self.pymc.seconds
+        if self.reference is engine and engine.problem.free:
+            # A comparison takes more draws than a large table's fit, at about a likelihood each.
+            seconds += engine.cost * max(REFERENCE_ESS - engine.effort.ess, 0)
         if self.whole:
             each = self.whole.seconds
             table = each * draws_to_predict_over(total_rows)
