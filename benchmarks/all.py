@@ -44,6 +44,8 @@ BENCHMARKS = {
     "seatbelts": ("benchmarks/effects.py seatbelts", 15),
     "findings": ("benchmarks/findings.py", 10),
     "forecasts": ("benchmarks/forecasts.py", 15),
+    "tourism": ("benchmarks/forecasts.py --collection Tourism-held-out --bayes 0 --arima 0", 4),
+    "priors": ("benchmarks/priors.py", 1),
     "reliability": ("-m benchmarks.reliability --jobs 2", 25),
 }
 

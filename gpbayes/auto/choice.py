@@ -1,6 +1,7 @@
 """The steps from a table to a model. Each change is kept only if the likelihood bears it out."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import reduce
 
@@ -8,16 +9,18 @@ import numpy as np
 
 from gpbayes.auto.axis import Axis
 from gpbayes.auto.noise import (
+    LOG_ALLOWANCE,
     MAX_LOG_SPREAD,
     count_likelihood,
     has_outliers,
+    log_compounds,
     log_overreaches,
     misreads_a_shift,
     noisier_along,
     open_transform,
 )
 from gpbayes.auto.seasons import calendar_seasons, is_borne_out, suggested
-from gpbayes.auto.series import SEASON, TREND, Scales, series_terms
+from gpbayes.auto.series import LONG, SEASON, TREND, TUNED_STEPS, Scales, series_terms
 from gpbayes.auto.trials import Candidate, Trials, preferred, trial_rows
 from gpbayes.spec import kernels
 from gpbayes.spec.errors import InputError
@@ -39,6 +42,9 @@ NOISE_GAIN = 10.0  # A richer noise has more parameters, and makes the fit sever
 CALENDAR_GAIN = 1.0  # The calendar makes a season likely. On M1, asking for more costs accuracy.
 # A season is plainly needed if silencing it, with nothing refitted, loses this much.
 PLAINLY_NEEDED = 15.0
+# If fitting a series gains less than this over the centre of its priors, then comparing two scales
+# at their centres forecasts as well as fitting both.
+MAX_CLIMB = 10.0
 SILENT = 1e-6  # Of a term's amplitude.
 SMOOTHNESS_GAIN = 1.0  # Less is "barely worth mentioning" on Jeffreys's scale.
 PARAMETER_COST = 1.0  # Akaike's price of a parameter, in log likelihood.
@@ -95,7 +101,12 @@ def choose(model: Model, table: Table) -> Choice:
         raise InputError("The kernel auto needs the input columns. Give --x (x in a model file).")
     chooser = _Chooser(model, table, open_likelihood="likelihood" in model.unset)
     choice = chooser.choose()
-    if chooser.is_series and choice.axis and misreads_a_shift(choice.best, choice.axis):
+    if not (chooser.is_series and (axis := chooser.axis)):
+        return choice
+    unbounded = not (choice.model.transform or chooser.problem.likelihood.spec.support.discrete)
+    if unbounded and (counts := count_likelihood(model, chooser.problem, large=True)):
+        choice = _Chooser(model, table, counts, open_likelihood=True).choose()
+    if misreads_a_shift(choice.best, axis):
         return _Chooser(model, table, open_likelihood=False).choose()
     return choice
 
@@ -117,7 +128,9 @@ def _holds_labels(table: Table, name: str) -> bool:
 
 
 class _Chooser:
-    def __init__(self, given: Model, table: Table, *, open_likelihood: bool) -> None:
+    def __init__(
+        self, given: Model, table: Table, counts: Likelihood | None = None, *, open_likelihood: bool
+    ) -> None:
         self.given, self.open_likelihood = given, open_likelihood
         model = given.changed(chosen_for=given)
         problem = bind_rows(model, table)
@@ -126,7 +139,7 @@ class _Chooser:
                 f"The kernel auto needs at least {MIN_ROWS} rows, and {table.name} has "
                 f"{len(problem)}. Name a kernel, such as matern52()."
             )
-        if open_likelihood and (counts := count_likelihood(given, problem)):
+        if open_likelihood and (counts := counts or count_likelihood(given, problem)):
             model = model.changed(likelihood=counts)
             problem = bind_rows(model, table)
         if not (np.ptp(problem.y) or model.likelihood.spec.support.discrete):
@@ -148,13 +161,7 @@ class _Chooser:
     def choose(self) -> Choice:
         calendar = calendar_seasons(self.axis) if self.axis and self.axis.like_time else {}
         log = self._log_to_try((*calendar.values(),))
-        form = Form(self.given.transform, tuple(calendar.items()))
-        if not (best := self.trials.attempt(self._model(form), twice=not self.is_series)):
-            form = Form(self.given.transform)  # The table may be too large for a season.
-            best = self.trials.fit(self._model(form))
-        if log:
-            needed = 0 if self.is_series else STRONG_GAIN
-            form, best = self._tried(form, best, replace(form, transform=log), needed, afresh=True)
+        form, best = self._with_scale(Form(self.given.transform, tuple(calendar.items())), log)
         # The peaks of a season can pass for outliers, and outliers can hide a season.
         form, best = self._with_heavy_tails(*self._with_seasons(form, best))
         if form.heavy_tails:
@@ -169,7 +176,7 @@ class _Chooser:
         if (gain := self._gain_over_noise(form, best)) <= self._price_of_terms():
             gain = None
             form = replace(form, flat=True, transform=self.given.transform)
-            best = self.trials.fit(self._model(form))
+            best = self.trials.start(self._model(form)).fit()
             if log:
                 logged = replace(form, transform=log)
                 form, best = self._tried(form, best, logged, STRONG_GAIN, afresh=True)
@@ -177,10 +184,42 @@ class _Chooser:
             form, best = self._tried(form, best, replace(form, noise_along=column), NOISE_GAIN)
         return Choice(best, self.axis, gain)
 
+    def _with_scale(self, form: Form, log: Transform | None) -> tuple[Form, Candidate]:
+        """The first fit, of y or of its log."""
+        if log and self.is_series and len(self.problem) <= LONG * TUNED_STEPS:
+            with suppress(InputError):
+                return self._with_likelier_scale(form, replace(form, transform=log))
+        if not (best := self.trials.attempt(self._model(form), twice=not self.is_series)):
+            form = Form(form.transform)  # The table may be too large for a season.
+            best = self.trials.start(self._model(form)).fit()
+        if not log:
+            return form, best
+        needed = -LOG_ALLOWANCE if self.is_series else STRONG_GAIN
+        return self._tried(form, best, replace(form, transform=log), needed, afresh=True)
+
+    def _with_likelier_scale(self, plain: Form, logged: Form) -> tuple[Form, Candidate]:
+        """The same for a series like those that set the priors, where one fit is often enough."""
+        trials = {form: self.trials.start(self._model(form)) for form in (plain, logged)}
+        allowance = {plain: 0.0, logged: LOG_ALLOWANCE}
+        other, form = sorted(trials, key=lambda each: trials[each].score + allowance[each])
+        best = trials[form].fit()
+        if best.score - trials[form].score < MAX_CLIMB:
+            return form, best
+        kept = preferred(best, trials[other].fit(), allowance[form] - allowance[other])
+        return (form if kept is best else other), kept
+
     def _log_to_try(self, periods: tuple[float, ...]) -> Transform | None:
         """Values near zero rule the log out, unless they keep to a season, as closed days do."""
         log = open_transform(self.plain, self.problem)
-        if not log or not log_overreaches(self.problem.y):
+        axis, y = self.axis, self.problem.y
+        if (
+            log
+            and axis
+            and self.is_series
+            and log_compounds(axis.of(self.problem.rows) / axis.step, y)
+        ):
+            return None
+        if not log or not log_overreaches(y):
             return log
         logged = self._as_seen_by(self.plain.changed(transform=log))
         regular = self.axis and Scales.of(logged, self.axis, periods).spread < MAX_LOG_SPREAD

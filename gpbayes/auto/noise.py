@@ -16,7 +16,15 @@ MIN_LOG_RANGE = 1.2  # Within this ratio the log is nearly straight, and forecas
 MAX_STEP_FROM_ZERO = 10.0  # Past this first positive value, log1p sets the zeros far apart.
 MAX_REACH = 20.0  # Times the largest y. In M1, 999 series of 1,001 stay under 7.
 MAX_LOG_SPREAD = 1.0  # At this sd on the log scale, a 95% interval spans a factor of 50.
+# The log compounds growth, and growth of over a tenth a step seldom lasts. On the series that set
+# the priors, the log then has several times the error, unless the growth has been steady: the sd of
+# the logs about their line is under this share of their whole sd.
+MAX_GROWTH, STEADY = 0.1, 0.1
+# The log is kept on a series unless it loses this much in log likelihood. Nearer than that, it has
+# forecast those series better.
+LOG_ALLOWANCE = 2.0
 MAX_COUNT_MEAN = 10.0  # Above this mean, a Normal on y or on its log describes counts well.
+MIN_ZEROS = 0.1  # With this share, a Normal puts far more than 2.5% of its mass below zero.
 MAX_ZEROS = 1 / 3  # Past this share, Student's t closes in on the zeros and discounts the rest.
 # So many rows in a row, each this many robust sds to one side, come by chance about once in
 # 50,000 times under Student's t with 3 degrees of freedom.
@@ -46,6 +54,17 @@ def log_overreaches(y: Vector) -> bool:
     return bool(reach > np.log(MAX_REACH) or (zeros and y[y > 0].min() > MAX_STEP_FROM_ZERO))
 
 
+def log_compounds(steps: Vector, y: Vector) -> bool:
+    """Whether a series has grown so steeply and unevenly that its log would forecast far too high.
+
+    The likelihood cannot tell, because it favours the log for the growing size of the changes.
+    """
+    logs = np.log1p(y) if y.min() == 0 else np.log(y)
+    centred = steps - steps.mean()
+    growth = centred @ logs / (centred @ centred)
+    return bool(growth > MAX_GROWTH and (logs - growth * centred).std() > STEADY * logs.std())
+
+
 def open_transform(model: Model, problem: Problem) -> Transform | None:
     """The log to try, unless the user has said anything in the units of y."""
     noise = model.noise.level if isinstance(model.noise, Varying) else model.noise
@@ -55,12 +74,16 @@ def open_transform(model: Model, problem: Problem) -> Transform | None:
     return log_transform(problem.y) if free and suited and not in_units else None
 
 
-def count_likelihood(model: Model, problem: Problem) -> Likelihood | None:
-    """The one for whole numbers that reach zero, below which Gaussian intervals would go."""
+def count_likelihood(model: Model, problem: Problem, *, large: bool = False) -> Likelihood | None:
+    """The one for whole numbers that reach zero, below which Gaussian intervals would go.
+
+    The numbers are small, or else `large` ones among many zeros.
+    """
     y, untouched = problem.y, {"likelihood", "transform", "noise"} <= {*model.unset}
     if not untouched or model.y_error or model.mean is not None or model.covariates:
         return None
-    if y.min() != 0 or y.mean() >= MAX_COUNT_MEAN or (y % 1).any():
+    sized = np.mean(y == 0) >= MIN_ZEROS if large else y.mean() < MAX_COUNT_MEAN
+    if y.min() != 0 or not sized or (y % 1).any():
         return None
     return Likelihood.BERNOULLI if y.max() == 1 else Likelihood.NEGATIVE_BINOMIAL
 

@@ -1,7 +1,8 @@
 """One additive kernel for any series, under priors that shrink the terms it does not need.
 
 The form follows Corani, Benavoli and Zaffalon (2021). The constants minimise the errors of
-forecasts on the M1 collection. Each is a prior's mode, which is where a MAP estimate is drawn to.
+forecasts on the M1 collection and half of the Tourism one. Each is a prior's mode, which is where a
+MAP estimate is drawn to.
 """
 
 import math
@@ -26,30 +27,35 @@ TREND, BEND, SLOW, SHORT, SEASON = "trend", "bend", "slow", "short", "season"
 class Shrinkage:
     """A LogNormal prior whose mode is a multiple of some scale."""
 
-    multiple: float
+    multiple: float  # For a series of `USUAL_STEPS`.
     log_sd: float
+    power: float = 0.0  # The multiple goes as this power of the number of steps.
 
-    def about(self, scale: float, widening: float = 0.0) -> LogNormal:
+    def about(self, scale: float, steps: float, widening: float) -> LogNormal:
         """The prior, rounded so that it reads well in a model file."""
         log_sd = math.hypot(self.log_sd, widening)
-        mu = math.log(self.multiple * scale) + log_sd**2
+        mu = math.log(self.multiple * scale) + self.power * log_length(steps) + log_sd**2
         return LogNormal(round(mu, 2) + 0.0, round(log_sd, 2))
 
 
-TREND_AMPLITUDE = Shrinkage(0.56, 0.5)  # Of the spread.
-SLOW_AMPLITUDE = Shrinkage(1.09, 0.53)  # Of the spread.
-SLOW_LENGTH = Shrinkage(20.7, 0.51)  # In steps.
-SHORT_AMPLITUDE = Shrinkage(0.84, 0.5)  # Of the geometric mean of spread and roughness.
-SHORT_LENGTH = Shrinkage(11.0, 0.55)  # In steps.
-SEASON_AMPLITUDE = Shrinkage(0.88, 0.7)  # Of the geometric mean of its own size and roughness.
-SEASON_SHAPE = Shrinkage(0.48, 0.71)
-SEASON_DRIFT = Shrinkage(15.6, 0.56)  # Of the geometric mean of span and period.
-NOISE = Shrinkage(0.29, 0.59)  # Of a weighted geometric mean of spread and roughness.
-NOISE_WEIGHT = 0.7  # The weight of the roughness in that mean.
-# The longest series of M1 have about this many steps. In a longer one the priors widen, and at
-# `LONG` times that length the trend may also bend. Simulated series bore this out.
-TUNED_STEPS = 130
+# benchmarks/priors.py prints this table, and `prior_scales` says what each is a multiple of.
+PRIORS = {
+    "trend.amplitude": Shrinkage(0.611, 0.50, -0.12),
+    "noise": Shrinkage(0.367, 0.69, 0.69),
+    "season.amplitude": Shrinkage(1.09, 0.56),
+    "season.shape": Shrinkage(0.466, 0.71),
+    "season.drift": Shrinkage(24.4, 0.50),
+    "slow.amplitude": Shrinkage(0.699, 0.50, -0.02),
+    "slow.lengthscale": Shrinkage(22, 0.80),
+    "short.amplitude": Shrinkage(1.19, 0.50),
+    "short.lengthscale": Shrinkage(24.2, 0.50),
+}
+NOISE_WEIGHT = 0.7  # That of the roughness, in a geometric mean with the spread.
+# The series that set the priors have about this range of lengths. In a longer one the priors widen,
+# and at `LONG` times the longest the trend may also bend. Simulated series bore this out.
+MIN_STEPS, USUAL_STEPS, TUNED_STEPS = 8, 40, 130
 LONG = 1.5
+BEND_AMPLITUDE = Shrinkage(1.09, 0.53)  # Of the spread.
 BEND_LENGTH = Shrinkage(1.0, 0.5)  # Of the span.
 WIDENING = 0.3  # In log sds, for each factor of e by which a series is longer.
 HARMONICS = 6  # They describe any monthly season.
@@ -100,36 +106,59 @@ def _harmonics(times: Vector, axis: Axis, period: float, count: int) -> Matrix:
     return np.hstack([np.cos(angles[:, nyquist < 1.01]), np.sin(angles[:, nyquist < 0.99])])
 
 
+def log_length(steps: float) -> float:
+    """The log of a series' length over the usual one, within the range that set the priors."""
+    return math.log(min(max(steps, MIN_STEPS), TUNED_STEPS) / USUAL_STEPS)
+
+
+def prior_scales(axis: Axis, scales: Scales, size: float, period: float) -> dict[str, float]:
+    """What each of `PRIORS` is a multiple of, given one season's size and period."""
+    spread, roughness = scales.spread, scales.roughness
+    between = math.sqrt(spread * roughness)
+    return {
+        "trend.amplitude": spread,
+        "noise": spread ** (1 - NOISE_WEIGHT) * roughness**NOISE_WEIGHT,
+        "season.amplitude": math.sqrt(size * roughness),
+        "season.shape": 1.0,
+        "season.drift": math.sqrt(axis.span * period),
+        "slow.amplitude": between if _is_long(axis) else spread,  # The bend takes over its size.
+        "slow.lengthscale": axis.step,
+        "short.amplitude": between,
+        "short.lengthscale": axis.step,
+    }
+
+
+def _is_long(axis: Axis) -> bool:
+    return axis.span / axis.step > LONG * TUNED_STEPS
+
+
 def series_terms(
     axis: Axis, scales: Scales, seasons: dict[str, float]
 ) -> tuple[dict[str, Kernel], LogNormal]:
     """The terms by name, given each season's name and period; and the prior of the noise."""
-    x, spread, roughness = axis.name, scales.spread, scales.roughness
-    stretch = max(axis.span / axis.step / TUNED_STEPS, 1)
-    wider = WIDENING * math.log(stretch)
-    between, long = math.sqrt(spread * roughness), stretch > LONG
-    terms: dict[str, Kernel] = {TREND: linear(x, amplitude=TREND_AMPLITUDE.about(spread, wider))}
-    if long:  # The bend then takes over the size of the slow swings.
+    x, steps = axis.name, axis.span / axis.step
+    wider = WIDENING * math.log(max(steps / TUNED_STEPS, 1))
+
+    def prior(name: str, size: float = 0.0, period: float = 0.0) -> LogNormal:
+        scale = prior_scales(axis, scales, size, period)[name]
+        return PRIORS[name].about(scale, steps, 0 if name == "season.shape" else wider)
+
+    terms: dict[str, Kernel] = {TREND: linear(x, amplitude=prior("trend.amplitude"))}
+    if _is_long(axis):
         terms[BEND] = matern52(
             x,
-            lengthscale=BEND_LENGTH.about(axis.span, wider),
-            amplitude=SLOW_AMPLITUDE.about(spread, wider),
+            lengthscale=BEND_LENGTH.about(axis.span, steps, wider),
+            amplitude=BEND_AMPLITUDE.about(scales.spread, steps, wider),
         )
-    terms[SLOW] = matern32(
-        x,
-        lengthscale=SLOW_LENGTH.about(axis.step, wider),
-        amplitude=SLOW_AMPLITUDE.about(between if long else spread, wider),
-    )
-    terms[SHORT] = matern12(
-        x,
-        lengthscale=SHORT_LENGTH.about(axis.step, wider),
-        amplitude=SHORT_AMPLITUDE.about(between, wider),
-    )
+    for name, radial in ((SLOW, matern32), (SHORT, matern12)):
+        terms[name] = radial(
+            x, lengthscale=prior(f"{name}.lengthscale"), amplitude=prior(f"{name}.amplitude")
+        )
     for (name, period), size in zip(seasons.items(), scales.seasons, strict=True):
         terms[name] = periodic(
             x,
             period=axis.period(period),
-            lengthscale=SEASON_SHAPE.about(1),
-            amplitude=SEASON_AMPLITUDE.about(math.sqrt(size * roughness), wider),
-        ) * matern12(x, lengthscale=SEASON_DRIFT.about(math.sqrt(axis.span * period), wider))
-    return terms, NOISE.about(spread ** (1 - NOISE_WEIGHT) * roughness**NOISE_WEIGHT, wider)
+            lengthscale=prior("season.shape"),
+            amplitude=prior("season.amplitude", size=size),
+        ) * matern12(x, lengthscale=prior("season.drift", period=period))
+    return terms, prior("noise")

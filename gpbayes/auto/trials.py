@@ -99,41 +99,69 @@ class Candidate:
 
 
 @dataclass(frozen=True, eq=False)
+class Trial:
+    """A model on the rows tried, before it is fitted."""
+
+    model: Model
+    whole: Problem
+    engine: ClosedFormEngine
+
+    @cached_property
+    def medians(self) -> dict[str, float]:
+        """Those of the priors."""
+        problem = self.engine.problem
+        return problem.named(JointPrior(problem.free).quantiles(0.5))
+
+    @cached_property
+    def centre(self) -> dict[str, float]:
+        """The mode of each prior that was set for this table, and the median of the others."""
+        return self.medians | {
+            each.name: math.exp(each.prior.mu - each.prior.sigma**2)
+            for each in self.engine.problem.free
+            if isinstance(each.prior, LogNormal) and not each.default
+        }
+
+    @cached_property
+    def score(self) -> float:
+        """The log marginal likelihood at the centre, on the table's own scale."""
+        problem = self.engine.problem
+        log_likelihood = self.engine.log_likelihoods(problem.vector(self.centre)[None])[0]
+        return float(log_likelihood + problem.response.log_jacobian(problem.y).sum())
+
+    def fit(self, near: Mapping[str, float] | None = None, *, twice: bool = False) -> Candidate:
+        """Climb from the centre, or from `near` for the parameters that it names.
+
+        Wide priors leave room for several modes, so `twice` also starts from short lengthscales.
+        """
+        problem = self.engine.problem
+        starts = [problem.vector(self.centre | dict(near or {}))]
+        if twice:
+            lengths = [parameter.role is Role.LENGTHSCALE for parameter in problem.free]
+            starts.append(problem.vector(self.medians) / np.where(lengths, SHORTER, 1))
+        optima = [self.engine.optimise(0, start) for start in starts]
+        optimum = max(optima, key=lambda each: each.log_posterior)
+        return Candidate(self.model, self.whole, self.engine, optimum)
+
+
+@dataclass(frozen=True, eq=False)
 class Trials:
     """A table, and the rows of it on which models are compared."""
 
     table: Table
     rows: Indices  # Among those that a model is bound to.
 
-    def fit(
-        self, model: Model, near: Mapping[str, float] | None = None, *, twice: bool = False
-    ) -> Candidate:
-        """Climb from the centre of the priors, or from `near` for the parameters that it names.
-
-        Wide priors leave room for several modes, so `twice` also starts from short lengthscales.
-        """
+    def start(self, model: Model) -> Trial:
+        """Bind a model to the rows."""
         whole = bind(model, self.table)
         problem = whole if len(self.rows) == len(whole) else whole.take(self.rows)
-        engine = ClosedFormEngine(problem)
-        medians = problem.named(JointPrior(problem.free).quantiles(0.5))
-        modes = {
-            each.name: math.exp(each.prior.mu - each.prior.sigma**2)
-            for each in problem.free
-            if isinstance(each.prior, LogNormal) and not each.default
-        }
-        starts = [problem.vector(medians | modes | dict(near or {}))]
-        if twice:
-            lengths = [parameter.role is Role.LENGTHSCALE for parameter in problem.free]
-            starts.append(problem.vector(medians) / np.where(lengths, SHORTER, 1))
-        optima = [engine.optimise(0, start) for start in starts]
-        return Candidate(model, whole, engine, max(optima, key=lambda each: each.log_posterior))
+        return Trial(model, whole, ClosedFormEngine(problem))
 
     def attempt(
         self, model: Model, near: Mapping[str, float] | None = None, *, twice: bool = False
     ) -> Candidate | None:
-        """The same for a change that may be refused, on these rows or on the whole table."""
+        """Fit a change that may be refused, on these rows or on the whole table."""
         try:
-            candidate = self.fit(model, near, twice=twice)
+            candidate = self.start(model).fit(near, twice=twice)
             if candidate.problem is not candidate.whole:
                 ClosedFormEngine(candidate.whole)
         except InputError:

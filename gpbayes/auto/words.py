@@ -75,7 +75,7 @@ def _noise(choice: Choice) -> list[str]:
             return ["Some rows lie far from the rest, so the noise is Student's t."]
         if model.likelihood.spec.support.bounded:
             return [f"{model.y} is always 0 or 1, so the likelihood is the Bernoulli."]
-        return [f"{model.y} holds small counts, so the likelihood is the negative binomial."]
+        return [f"{model.y} holds counts that reach 0, so the likelihood is the negative binomial."]
     if isinstance(model.noise, Varying) and not isinstance(given.noise, Varying):
         return [f"The noise changes in size along {listed(model.noise.columns)}."]
     return []

@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
@@ -110,6 +110,10 @@ def fit_many(study: Study, running: Running, method: str, spread: Spread) -> Fit
     by, chosen = study.by, choice(method, get_args(Method.__value__), "method")
     assert by
     whole = in_memory(study, by)
+    table = read_table(whole.data)
+    # Among any labels, "NA" may be Namibia or North America, and its rows must not go unforecast.
+    table = replace(table, na_labels=table.na_labels | {table.find(by)})
+    whole = replace(whole, data=table)
     studies, notes = groups_of(whole, by, MAX_SERIES)
     members = [*map(Member, studies, studies.values(), folder_names([*studies]))]
     asked = whole.forecast
@@ -126,7 +130,6 @@ def fit_many(study: Study, running: Running, method: str, spread: Spread) -> Fit
         raise InputError(
             f'No series can be fitted. For "{members[0].label}": {lines[0]["message"]}'
         )
-    table = read_table(whole.data)
     labels = _labels(table, by, members)
     summary = pd.DataFrame([{**lines[i], SERIES: i} for i in range(len(members))])
     if "rows" in summary:
