@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ import pandas as pd
 from gpbayes.api.prepare import Prepared, other_tables
 from gpbayes.auto.words import findings_in_words
 from gpbayes.records.chosen import Chosen
+from gpbayes.spec.covariates import Covariate
 from gpbayes.spec.kernels import Named, Sum
 from gpbayes.spec.study import Forecast
 from gpbayes.tables.bind import columns_of
@@ -37,6 +38,11 @@ def chosen(prepared: Prepared) -> Chosen | None:
     forecast = {f.name: getattr(study.forecast, f.name) for f in fields(Forecast)}
     settings = ("mean", "likelihood", "transform", "time_unit", "dispersion", "shape", "df")
     has_noise = "noise" in model.likelihood.spec.settings
+
+    def is_written(name: str) -> bool:
+        """Whether a name still means what it did: it is no column, or one of those copied."""
+        return not prepared.table.has(name) or prepared.table.find(name) in tables[names["file"]]
+
     sections: dict[str, Mapping[str, Any]] = {
         "": {"title": study.title or None},
         "data": {
@@ -45,7 +51,8 @@ def chosen(prepared: Prepared) -> Chosen | None:
             "y": model.y,
             "y_error": model.y_error,
             "trials" if model.trials else "exposure": model.exposure,
-            "covariates": model.covariates or None,
+            "covariates": [_with_factors(each, prepared.table) for each in model.covariates]
+            or None,
             "missing": "none",  # Any codes have been blanked.
             "decimal": ".",
         },
@@ -58,14 +65,23 @@ def chosen(prepared: Prepared) -> Chosen | None:
         },
         "model.kernel": {part.name: part.kernel for part in parts if isinstance(part, Named)},
         "predict": forecast | {"term": study.forecast.terms} | {key: names[key] for key in others},
-        "labels": dict(study.labels),
-        "units": dict(study.units),
+        "labels": {name: text for name, text in study.labels.items() if is_written(name)},
+        "units": {name: text for name, text in study.units.items() if is_written(name)},
     }
     lines = [*HEADER]
     for name, keys in sections.items():
         if given := [f"{_key(k)} = {_value(v)}" for k, v in keys.items() if v is not None]:
             lines += ["", f"[{name}]", *given] if name else given
     return Chosen(findings_in_words(prepared.choice), "\n".join(lines) + "\n", tables)
+
+
+def _with_factors(covariate: Covariate, table: Table) -> Covariate:
+    """A CSV file cannot say that a column of numbers is categorical, so the formula must."""
+    variables = []
+    for column, function in covariate.variables(table.has):
+        function = function or "factor" * (table.find(column) in table.categories)
+        variables.append(f"{function}({column})" if function else column)
+    return replace(covariate, formula=":".join(variables))
 
 
 def _frame(problem: Problem, table: Table, columns: Iterable[str]) -> pd.DataFrame:

@@ -71,8 +71,14 @@ class Axis:
     @property
     def like_time(self) -> bool:
         """Whether the column holds dates or evenly spaced numbers."""
-        if self.dated or len(self.values) < MIN_SERIES_VALUES:
-            return self.dated
+        return self.dated or (len(self.values) >= MIN_SERIES_VALUES and self._even)
+
+    def is_series(self, rows: int) -> bool:
+        """The same for a table's only input, whose few values are no levels if none repeats."""
+        return self.like_time or (len(self.values) == rows and self._even)
+
+    @property
+    def _even(self) -> bool:
         return bool(
             np.mean(abs(np.diff(self.values) / self.step - 1) < STEP_TOLERANCE) >= MIN_SINGLE_STEPS
         )

@@ -19,8 +19,16 @@ from gpbayes.auto.noise import (
     noisier_along,
     open_transform,
 )
-from gpbayes.auto.seasons import calendar_seasons, is_borne_out, suggested
-from gpbayes.auto.series import LONG, SEASON, TREND, TUNED_STEPS, Scales, series_terms
+from gpbayes.auto.seasons import MIN_SERIES_SIGNIFICANCE, calendar_seasons, is_borne_out, suggested
+from gpbayes.auto.series import (
+    LONG,
+    SEASON,
+    TREND,
+    TUNED_STEPS,
+    Scales,
+    has_short_trend,
+    series_terms,
+)
 from gpbayes.auto.trials import Candidate, Trials, preferred, trial_rows
 from gpbayes.spec import kernels
 from gpbayes.spec.errors import InputError
@@ -42,9 +50,6 @@ NOISE_GAIN = 10.0  # A richer noise has more parameters, and makes the fit sever
 CALENDAR_GAIN = 1.0  # The calendar makes a season likely. On M1, asking for more costs accuracy.
 # A season is plainly needed if silencing it, with nothing refitted, loses this much.
 PLAINLY_NEEDED = 15.0
-# If fitting a series gains less than this over the centre of its priors, then comparing two scales
-# at their centres forecasts as well as fitting both.
-MAX_CLIMB = 10.0
 SILENT = 1e-6  # Of a term's amplitude.
 SMOOTHNESS_GAIN = 1.0  # Less is "barely worth mentioning" on Jeffreys's scale.
 PARAMETER_COST = 1.0  # Akaike's price of a parameter, in log likelihood.
@@ -155,7 +160,9 @@ class _Chooser:
         self.measured = [encoding.names[column] for column in encoding.continuous]
         self.labels = [name for name in encoding.names if name not in self.measured]
         self.axis = Axis.of_series(self.problem)
-        self.is_series = len(self.measured) == 1 and bool(self.axis and self.axis.like_time)
+        self.is_series = len(self.measured) == 1 and bool(
+            self.axis and self.axis.is_series(len(self.problem))
+        )
         self.trials = Trials(table, trial_rows(self.problem, self.axis))
 
     def choose(self) -> Choice:
@@ -185,10 +192,18 @@ class _Chooser:
         return Choice(best, self.axis, gain)
 
     def _with_scale(self, form: Form, log: Transform | None) -> tuple[Form, Candidate]:
-        """The first fit, of y or of its log."""
+        """The first fit, of y or of its log.
+
+        For series like those that set the priors, comparing the two scales at the priors' centres
+        forecasts as well as fitting both.
+        """
+        logged = replace(form, transform=log)
         if log and self.is_series and len(self.problem) <= LONG * TUNED_STEPS:
             with suppress(InputError):
-                return self._with_likelier_scale(form, replace(form, transform=log))
+                own, other = (self.trials.start(self._model(each)) for each in (form, logged))
+                if other.score > own.score - LOG_ALLOWANCE:
+                    return logged, other.fit()
+                return form, own.fit()
         if not (best := self.trials.attempt(self._model(form), twice=not self.is_series)):
             form = Form(form.transform)  # The table may be too large for a season.
             best = self.trials.start(self._model(form)).fit()
@@ -196,17 +211,6 @@ class _Chooser:
             return form, best
         needed = -LOG_ALLOWANCE if self.is_series else STRONG_GAIN
         return self._tried(form, best, replace(form, transform=log), needed, afresh=True)
-
-    def _with_likelier_scale(self, plain: Form, logged: Form) -> tuple[Form, Candidate]:
-        """The same for a series like those that set the priors, where one fit is often enough."""
-        trials = {form: self.trials.start(self._model(form)) for form in (plain, logged)}
-        allowance = {plain: 0.0, logged: LOG_ALLOWANCE}
-        other, form = sorted(trials, key=lambda each: trials[each].score + allowance[each])
-        best = trials[form].fit()
-        if best.score - trials[form].score < MAX_CLIMB:
-            return form, best
-        kept = preferred(best, trials[other].fit(), allowance[form] - allowance[other])
-        return (form if kept is best else other), kept
 
     def _log_to_try(self, periods: tuple[float, ...]) -> Transform | None:
         """Values near zero rule the log out, unless they keep to a season, as closed days do."""
@@ -247,7 +251,9 @@ class _Chooser:
         if problem.likelihood.spec.conjugate and plain:  # White noise needs no optimiser.
             variance = np.mean((problem.y - problem.mean) ** 2)
             white = -len(problem) / 2 * (1 + np.log(2 * np.pi * variance))
-            return float(best.optimum.log_likelihood - white)
+            gain = float(best.optimum.log_likelihood - white)
+            sloped = self.axis and self.is_series and has_short_trend(problem, self.axis)
+            return max(gain, STRONG_GAIN) if sloped else gain
         flat = self.trials.attempt(self._model(replace(form, flat=True)))
         return best.score - flat.score if flat else np.inf
 
@@ -267,6 +273,8 @@ class _Chooser:
             if not (found := suggested(self.axis, best.conditioned, [*known.values()])):
                 break
             cycle, count = found[0], sum(name.startswith(SEASON) for name in known)
+            if self.is_series and cycle.log_tests and cycle.significance < MIN_SERIES_SIGNIFICANCE:
+                break
             name = f"{SEASON}{count + 1}" if count else SEASON
             more = replace(form, seasons=(*form.seasons, (name, cycle.period)))
             if not (rival := self.trials.attempt(self._model(more), twice=not self.is_series)):

@@ -24,7 +24,8 @@ MAX_GROWTH, STEADY = 0.1, 0.1
 # forecast those series better.
 LOG_ALLOWANCE = 2.0
 MAX_COUNT_MEAN = 10.0  # Above this mean, a Normal on y or on its log describes counts well.
-MIN_ZEROS = 0.1  # With this share, a Normal puts far more than 2.5% of its mass below zero.
+# With a smaller share of zeros among large numbers, the negative binomial's median is far too low.
+MIN_ZEROS = 0.5
 MAX_ZEROS = 1 / 3  # Past this share, Student's t closes in on the zeros and discounts the rest.
 # So many rows in a row, each this many robust sds to one side, come by chance about once in
 # 50,000 times under Student's t with 3 degrees of freedom.
@@ -77,7 +78,7 @@ def open_transform(model: Model, problem: Problem) -> Transform | None:
 def count_likelihood(model: Model, problem: Problem, *, large: bool = False) -> Likelihood | None:
     """The one for whole numbers that reach zero, below which Gaussian intervals would go.
 
-    The numbers are small, or else `large` ones among many zeros.
+    The numbers are small, or else `large` ones among mostly zeros.
     """
     y, untouched = problem.y, {"likelihood", "transform", "noise"} <= {*model.unset}
     if not untouched or model.y_error or model.mean is not None or model.covariates:

@@ -12,6 +12,9 @@ MIN_DISTINCT_TIMES = 12
 # A fit is tried if the periodogram's -log p reaches this. It is lenient, since a short lengthscale
 # can absorb most of a season, and it is the fit that decides.
 MIN_SIGNIFICANCE = 2.5
+# The priors of a series absorb less. In M1 and in simulations, no period off the calendar was borne
+# out below this.
+MIN_SERIES_SIGNIFICANCE = 4.0
 # Twice this gain in log likelihood is the 98th percentile of χ² for the term's three parameters.
 MIN_SEASON_GAIN = 5.0
 MIN_DRIFT_CYCLES = 1.5  # At this lengthscale, one cycle still correlates 0.5 to 0.8 with the next.

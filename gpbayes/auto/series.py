@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy.special import betainc
 
-from gpbayes.auto.axis import Axis
+from gpbayes.auto.axis import MIN_SERIES_VALUES, Axis
 from gpbayes.spec.kernels import Kernel, linear, matern12, matern32, matern52, periodic
 from gpbayes.spec.priors import LogNormal
 from gpbayes.tables.arrays import Matrix, Vector
@@ -55,9 +56,10 @@ NOISE_WEIGHT = 0.7  # That of the roughness, in a geometric mean with the spread
 # and at `LONG` times the longest the trend may also bend. Simulated series bore this out.
 MIN_STEPS, USUAL_STEPS, TUNED_STEPS = 8, 40, 130
 LONG = 1.5
-BEND_AMPLITUDE = Shrinkage(1.09, 0.53)  # Of the spread.
-BEND_LENGTH = Shrinkage(1.0, 0.5)  # Of the span.
+BEND_AMPLITUDE = Shrinkage(4.0, 0.53)  # Of the spread.
+BEND_LENGTH = Shrinkage(2.0, 0.5)  # Of the span.
 WIDENING = 0.3  # In log sds, for each factor of e by which a series is longer.
+TREND_LEVEL = 0.05  # Of the t-test of a slope.
 HARMONICS = 6  # They describe any monthly season.
 MIN_ROUGHNESS = 1e-3  # Of the spread of y. Exact lines and cycles would have priors at zero.
 
@@ -104,6 +106,14 @@ def _harmonics(times: Vector, axis: Axis, period: float, count: int) -> Matrix:
     cycles = np.arange(1, count + 1) / period
     angles, nyquist = 2 * np.pi * np.outer(times, cycles), 2 * axis.step * cycles
     return np.hstack([np.cos(angles[:, nyquist < 1.01]), np.sin(angles[:, nyquist < 0.99])])
+
+
+def has_short_trend(problem: Problem, axis: Axis) -> bool:
+    """Whether a few rows pass the t-test of a slope. So few cannot repay the priors of a series."""
+    if len(problem) >= MIN_SERIES_VALUES:
+        return False
+    unexplained = 1 - np.corrcoef(axis.of(problem.rows), problem.y)[0, 1] ** 2
+    return bool(betainc(len(problem) / 2 - 1, 0.5, max(unexplained, 0)) < TREND_LEVEL)
 
 
 def log_length(steps: float) -> float:

@@ -41,7 +41,7 @@ def findings_in_words(choice: Choice) -> tuple[str, ...]:
     elif not lines:
         lines = ["Neighbouring rows are alike, but no one term stands out."]
     if best.model.transform != given.transform:
-        lines.append(f"The changes scale with the level, so the model fits {label}.")
+        lines.append(f"The changes are taken to scale with the level, so the model fits {label}.")
     return (*lines, *_noise(choice))
 
 

@@ -103,6 +103,29 @@ def test_a_launch_after_nothing_gets_intervals_of_its_own_size(before, level, st
     assert level < forecast(y, step).obs_upper.max() < 10 * y.max()
 
 
+def test_steep_growth_is_compounded_only_if_it_has_been_steady():
+    year = np.arange(1, 19)
+    wobble = np.exp(0.05 * normal(24))
+    slowing = forecast(year**2.5 * wobble[:18], "YS", 6).obs_median.iloc[-1]
+    assert slowing == pytest.approx(24**2.5, rel=0.4)
+    steady = forecast(1.4**year * wobble[:18], "YS", 6).obs_median.iloc[-1]
+    assert steady == pytest.approx(1.4**24, rel=0.4)
+
+
+@pytest.mark.parametrize("y", [[10, 13, 14, 17], [10, 13, 13.5, 17, 18]])
+def test_a_plain_trend_on_a_few_rows_is_found_along_dates_and_along_numbers(y):
+    for table in (dated(y, "YS"), {"t": 2020 + np.arange(len(y)), "y": y}):
+        assert findings_in_words(built(table))[0].startswith("A rising trend")
+
+
+def test_large_orders_among_zeros_get_no_negative_limit():
+    rng = np.random.default_rng(0)
+    y = (rng.random(48) < 0.3) * rng.poisson(500, 48)
+    first = forecast(y, "MS").iloc[0]
+    assert first.obs_lower == first.obs_median == 0
+    assert 500 < first.obs_upper < 5_000
+
+
 def test_closed_days_are_still_forecast_near_zero():
     open_days = np.arange(98) % 7 < 6
     y = open_days * np.random.default_rng(0).poisson(500, 98)
