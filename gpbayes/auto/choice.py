@@ -50,6 +50,7 @@ NOISE_GAIN = 10.0  # A richer noise has more parameters, and makes the fit sever
 CALENDAR_GAIN = 1.0  # The calendar makes a season likely. On M1, asking for more costs accuracy.
 # A season is plainly needed if silencing it, with nothing refitted, loses this much.
 PLAINLY_NEEDED = 15.0
+USUAL_RANGE = 10.0  # Past this ratio of y's extremes, one scale may lie far from its priors.
 SILENT = 1e-6  # Of a term's amplitude.
 SMOOTHNESS_GAIN = 1.0  # Less is "barely worth mentioning" on Jeffreys's scale.
 PARAMETER_COST = 1.0  # Akaike's price of a parameter, in log likelihood.
@@ -197,8 +198,9 @@ class _Chooser:
         For series like those that set the priors, comparing the two scales at the priors' centres
         forecasts as well as fitting both.
         """
-        logged = replace(form, transform=log)
-        if log and self.is_series and len(self.problem) <= LONG * TUNED_STEPS:
+        logged, y = replace(form, transform=log), self.problem.y
+        usual = len(y) <= LONG * TUNED_STEPS and y.max() < USUAL_RANGE * y.min()
+        if log and self.is_series and usual:
             with suppress(InputError):
                 own, other = (self.trials.start(self._model(each)) for each in (form, logged))
                 if other.score > own.score - LOG_ALLOWANCE:

@@ -50,6 +50,17 @@ def test_the_written_model_is_the_one_that_was_fitted(tmp_path):
     assert (tmp_path / "model.toml").exists()
 
 
+def test_the_written_model_keeps_categories_and_names_no_absent_column(tmp_path):
+    table = monthly(24).assign(shift=pd.Categorical(np.arange(24) % 3), shop="a")
+    model = gb.Model("date", "y", "auto", covariates=["shift"])
+    options = {"labels": {"shop": "Shop", "y": "Sales"}, "method": "map", "jobs": 1}
+    first = gb.fit(model, table, **options)
+    first.save(tmp_path)
+    again = prepare(as_study(tmp_path / "model.toml", None, {}))
+    assert len(again.problem.encoding.coefficients) == len(first.run.problem.encoding.coefficients)
+    assert dict(again.study.labels) == {"y": "Sales"}
+
+
 def test_a_backtest_knows_nothing_of_a_season_that_came_later():
     t, rng = np.arange(60), np.random.default_rng(0)
     table = pd.DataFrame({"x": t, "y": rng.normal(size=60) + 9 * (t > 24) * np.sin(np.pi * t / 2)})

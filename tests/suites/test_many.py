@@ -115,6 +115,15 @@ def test_other_tables_are_split_and_a_frame_keeps_its_own_labels(table, sent):
     assert "99" in fits.notes[0]
 
 
+def test_the_label_na_names_a_series_unless_it_is_declared_missing(table, sent):
+    regions = table[table["shop"] != "negative"].assign(shop=np.repeat(["NA", "Asia", "EU"], 14))
+    at = pd.DataFrame({"shop": ["NA", "Asia"], "date": pd.to_datetime(["2023-01-01"] * 2)})
+    fits = gb.fit(MODEL, regions, by="shop", at=at, method="map")
+    assert fits.predictions["shop"].tolist() == ["NA", "Asia"]
+    fits = gb.fit(MODEL, regions, by="shop", method="map", reading=gb.ReadOptions(missing="NA"))
+    assert fits.summary["shop"].tolist() == ["Asia", "EU"]
+
+
 def test_a_fault_of_every_series_is_one_error(table, sent):
     with pytest.raises(gb.InputError, match='no column "y"'):
         gb.fit(MODEL, table.rename(columns={"y": "sales"}), by="shop")
