@@ -21,6 +21,9 @@ from gpbayes.tables.problem import Term
 
 BLOCK_ENTRIES = 2**18  # Of the matrices of one block, whose distinct pairs then stay in the cache.
 MAX_BLOCK_ROWS = 512  # The table that finds the distinct pairs grows as the square of this.
+# The uses that repay a block's memory, with up to so many neighbours and with more. The predictions
+# and figures of one estimate take fewer than the latter.
+NARROW, NARROW_USES, WIDE_USES = 20, 2, 6
 KEPT_BYTES = 2**29  # Of blocks kept between evaluations. The others are made anew each time.
 
 
@@ -145,7 +148,8 @@ class Regressions:
             own, neighbours = self.first + rows[:, None], self.neighbours[rows]
             members = np.hstack([np.where(neighbours == own, -1, neighbours.astype(np.intp)), own])
             block = _Block(self.x, members)
-            if self._passes > 1 and number < self._room:  # One use would not repay the memory.
+            needed = NARROW_USES if self.shape[1] <= NARROW else WIDE_USES
+            if self._passes >= needed and number < self._room:
                 self._kept[number] = block
         return block
 

@@ -110,6 +110,12 @@ class Vecchia(TunableSolver):
         layout = Layout(self._order(named), self.layout.accuracy, workers, rough_variance, guess)
         return Vecchia(self.structure, layout, name=self.name)
 
+    def predicting_by(self, predictor: TunableSolver) -> TunableSolver:
+        """A finer one lets go of all but its neighbours, since it is not needed for a while."""
+        if isinstance(predictor, Vecchia) and predictor is not self:
+            predictor = predictor.with_accuracy(predictor.layout.accuracy)
+        return super().predicting_by(predictor)
+
     def probes(self, count: int) -> Matrix:
         """Each is halfway to a neighbour, since at the data a field without noise is known."""
         x, rows = self.layout.ordering.x, scattered(len(self.structure.x), count)
