@@ -7,7 +7,7 @@ from functools import partial
 
 from gpbayes.api.options import Running
 from gpbayes.closed_form import ClosedFormEngine
-from gpbayes.closed_form.effort import SEARCH
+from gpbayes.closed_form.effort import SEARCH, waste
 from gpbayes.records.progress import Estimate, Watch, log, rough
 from gpbayes.records.run import Method, draws_to_predict_over
 
@@ -45,8 +45,9 @@ def fit_estimate(
 
 def after_search(engine: ClosedFormEngine, method: Method, targets: int, cores: int) -> float:
     """The seconds of a fit that are left once its mode is known."""
-    averaged = method == "bayes" and bool(engine.problem.free)
-    sampling = SAMPLING * min(engine.effort.ess, MAX_ESS) * averaged
+    free = len(engine.problem.free)
+    averaged = method == "bayes" and bool(free)
+    sampling = SAMPLING * waste(free) * min(engine.effort.ess(free), MAX_ESS) * averaged
     draws = draws_to_predict_over(len(engine.problem)) if averaged else 1
     return _seconds(engine, sampling + _predicting(engine, draws, targets) + ASSESSING, cores)
 

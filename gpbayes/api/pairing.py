@@ -13,6 +13,7 @@ from gpbayes.api.options import Running
 from gpbayes.api.pace import after_search
 from gpbayes.api.prepare import Prepared
 from gpbayes.closed_form import ClosedFormEngine
+from gpbayes.closed_form.effort import waste
 from gpbayes.records.progress import Estimate
 from gpbayes.records.run import draws_to_predict_over
 from gpbayes.spec.errors import InputError
@@ -44,9 +45,9 @@ class Pairing:
         """What will be compared, and how long that and the rest of the fit should take."""
         total_rows, fixed = len(engine.problem), after_search(engine, "bayes", targets, cores)
         seconds = sampling = self.pymc.seconds
-        if self.reference is engine and engine.problem.free:
+        if self.reference is engine and (free := len(engine.problem.free)):
             # A comparison takes more draws than a large table's fit, at about a likelihood each.
-            seconds += engine.cost * max(REFERENCE_ESS - engine.effort.ess, 0)
+            seconds += engine.cost * waste(free) * max(REFERENCE_ESS - engine.effort.ess(free), 0)
         if self.whole:
             each = self.whole.seconds
             table = each * draws_to_predict_over(total_rows)

@@ -15,10 +15,19 @@ SAMPLING, STUBBORN_SAMPLING, NUTS = 1.2e12, 1.2e13, 1.4e14
 PLOTS, FOLDS = 2.4e9, 2e10
 
 MIN_ESS = 100  # It fixes each posterior mean to a tenth of its sd.
+AMPLE_ESS = 400  # Many hyperparameters alone never bring it lower (Vehtari and others 2021).
+EASY_PARAMETERS = (
+    7  # Past so many, importance sampling's waste grows as the square of their number.
+)
 GRADIENT = 3  # A gradient is the work of this many likelihoods.
 # NUTS takes about 30 gradients for each effective draw, and its warm-up as many as 800 draws.
 NUTS_GRADIENTS, NUTS_WARM_UP = 30, 800
 TRIAL_FACTOR = 10  # How many times larger than the fitted model an alternative may be.
+
+
+def waste(parameters: int) -> float:
+    """How many times more likelihoods an effective draw takes than with few hyperparameters."""
+    return max(1, parameters / EASY_PARAMETERS) ** 2
 
 
 @dataclass(frozen=True)
@@ -26,11 +35,6 @@ class Effort:
     """What can be afforded when one likelihood takes so many `operations`."""
 
     operations: float
-
-    @property
-    def ess(self) -> int:
-        """The effective draws to ask for, at most."""
-        return max(MIN_ESS, int(SAMPLING / self.operations))
 
     @property
     def importance_draws(self) -> int:
@@ -66,6 +70,11 @@ class Effort:
     def allows_strict_settling(self) -> bool:
         """Whether an approximation may be made this fine though a coarser one would do."""
         return self.operations <= LARGE
+
+    def ess(self, parameters: int) -> int:
+        """The effective draws to ask for, at most."""
+        draws = SAMPLING / self.operations
+        return int(max(MIN_ESS, min(draws, AMPLE_ESS), draws / waste(parameters)))
 
     def allows_trial(self, alternative: "Effort") -> bool:
         """Whether another model may be fitted to every row, for comparison with this one."""

@@ -123,7 +123,7 @@ class ClosedFormEngine:
     @property
     def affordable_ess(self) -> int:
         """The effective draws to ask for, at most, once the solver has settled."""
-        return self._search.effort.ess
+        return self._search.effort.ess(len(self.problem.free))
 
     @property
     def approximation(self) -> Approximation | None:

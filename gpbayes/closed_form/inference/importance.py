@@ -47,7 +47,7 @@ MAX_COMPONENTS, NEW_SHARE = 10, 0.1  # Or one for each mode, and `NEW_COMPONENTS
 MINOR = 0.01  # A mode with less of the heaviest one's mass may go unvisited by a chain.
 # With d parameters the transport map has O(d²) coefficients, and its fit takes O(d⁴) time a draw.
 # It is fitted to the latest draws whose log density is within MAX_DROP + 1.5 d of the highest.
-MAX_TRANSPORT_SIZE, MAX_MATCHED_DRAWS, MAX_DROP = 16, 3000, 10.0
+MAX_TRANSPORT_SIZE, MAX_MATCHED_DRAWS, MAX_DROP = 20, 3000, 10.0
 # Two defensive components (Hesterberg 1995) guard against a proposal that is too narrow: a wider
 # copy of it with heavy tails, and one with the prior's shape.
 WIDE_SHARE, WIDE_DEGREES, PRIOR_SHARE = 0.15, 3.0, 0.03
