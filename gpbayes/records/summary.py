@@ -96,6 +96,8 @@ def effective_draws(draws: Draws, quantities: Matrix) -> Vector:
         variance = draws.weights**2 @ standard**2
     else:
         variance = (len(draws.replicates) - 1) * (draws.replicates @ standard).var(axis=0)
+        # Control variates can hide the error of a tail's mass, which is one draw's at the least.
+        variance = np.maximum(variance, np.square(draws.weights[:, None] * standard).max(axis=0))
     return 1 / np.where(varies, np.maximum(variance, 1e-12), 1 / _kish(draws))
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from gpbayes.records.engine import Draws
-from gpbayes.records.summary import summarise
+from gpbayes.records.summary import effective_draws, summarise
 from tests.agreement.toy import chains, weighted
 
 
@@ -57,3 +57,11 @@ def test_weighted_draws_do_not_load_arviz():
         "sys.exit('arviz_stats' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_a_jackknife_that_sees_no_error_in_a_tail_leaves_that_of_one_draw():
+    values = np.arange(100.0)[None, :, None]
+    draws = Draws(values, "importance", np.zeros(100), replicates=np.full((32, 100), 0.01))
+    share_sd = np.sqrt(0.05 * 0.95)
+    (ess,) = effective_draws(draws, 1.0 * (values[0] < 5))
+    assert share_sd / np.sqrt(ess) == pytest.approx(0.95 / 100, rel=0.01)
