@@ -13,7 +13,7 @@ MAX_SAMPLING_SECONDS = 300.0  # Of CPU time, by the engine's own estimate. No re
 class Round:
     """What one set of draws from each engine showed. Engines are given by name."""
 
-    judgements: tuple[Judgement, ...] = ()  # None if the draws were too poor to compare.
+    judgements: tuple[Judgement, ...] = ()  # Empty if the draws were too poor to compare.
     unconverged: frozenset[str] = frozenset()
     exhausted: frozenset[str] = frozenset()  # More effort would not help these.
 

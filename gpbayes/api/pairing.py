@@ -7,14 +7,14 @@ from gpbayes.agreement import Witness
 from gpbayes.agreement.approximate import too_coarse
 from gpbayes.agreement.delivered import MAX_TABLE_SECONDS
 from gpbayes.agreement.procedure import REFERENCE_ESS
-from gpbayes.agreement.stopping import affordable_doublings
+from gpbayes.agreement.stopping import MAX_SAMPLING_SECONDS, affordable_doublings
 from gpbayes.api.engines import Builder, pymc_engine, untuned_pymc_engine, whole_table_engine
 from gpbayes.api.options import Running
 from gpbayes.api.pace import after_search
 from gpbayes.api.prepare import Prepared
 from gpbayes.closed_form import ClosedFormEngine
 from gpbayes.closed_form.effort import waste
-from gpbayes.records.progress import Estimate
+from gpbayes.records.progress import Estimate, rough
 from gpbayes.records.run import draws_to_predict_over
 from gpbayes.spec.errors import InputError
 from gpbayes.tables.problem import Problem
@@ -76,9 +76,12 @@ def pairing(
         whole.lay_out(engine.modes(running.seed).highest)
     obstacle = "" if checked is problem else pymc.obstacle
     unproven = solver == "auto" and not obstacle and not pymc.capabilities.exact
-    if unproven and too_coarse(pymc, engine, whole, running.seed):
-        checked = subset(problem, pymc.subset_rows)
+    if unproven and pymc.seconds > MAX_SAMPLING_SECONDS and not prepared.study.require_full:
+        obstacle = f"HSGP would take about {rough(pymc.seconds)} of one core"
+    elif unproven and too_coarse(pymc, engine, whole, running.seed):
         obstacle = "HSGP settled on a basis that is too coarse to show the best fit"
+    if unproven and obstacle:
+        checked = subset(problem, pymc.subset_rows)
     if obstacle:
         pymc = build(pymc_engine, checked, cores)
     reference = _same_solver(checked, engine, running)

@@ -6,7 +6,10 @@ import pytest
 
 import gpbayes as gb
 from gpbayes.api import pairing
-from gpbayes.closed_form import effort
+from gpbayes.api.engines import builder
+from gpbayes.api.options import Running, as_study
+from gpbayes.api.prepare import prepare
+from gpbayes.closed_form import ClosedFormEngine, effort
 from gpbayes.pymc_engine import engine
 from gpbayes.pymc_engine.hsgp import adapt
 
@@ -46,3 +49,17 @@ def test_detail_too_fine_for_hsgp_to_notice_is_checked_on_a_subset():
     assert ours["map"]["parameters"] == pytest.approx(theirs["map"]["parameters"], rel=0.01)
     assert "too coarse" in " ".join(record["reasons"])
     assert "on a subset, 60 of 4,000 rows" in result.to_html()
+
+
+@pytest.mark.parametrize(("require_full", "rows"), [(False, 60), (True, 1300)])
+def test_a_slow_hsgp_gives_way_to_a_subset_unless_every_row_is_required(
+    monkeypatch, require_full, rows
+):
+    monkeypatch.setattr(pairing, "MAX_SAMPLING_SECONDS", 0)
+    t = np.arange(1300)
+    table = {"t": t, "y": np.sin(t / 150) + np.random.default_rng(0).normal(size=len(t))}
+    prepared = prepare(as_study(gb.Model("t", "y", "rbf()"), table, {"require_full": require_full}))
+    with builder(1) as build:
+        plan = pairing.pairing(prepared, ClosedFormEngine(prepared.problem), Running(0, 1), build)
+    assert len(plan.reference.problem) == rows
+    assert ("HSGP would take about" in plan.obstacle) != require_full
