@@ -79,7 +79,9 @@ class PymcAudit(CheckResult):
             if isinstance(exhibit, Formula):
                 model += [f"{a} {b}" + f"   ({c})" * bool(c) for a, b, c in exhibit.lines]
             elif isinstance(exhibit, TextTable):
-                model += [": ".join(map(str, row[:2])) for row in exhibit.rows]
+                for row in exhibit.rows:  # A fixed parameter has its value in place of a prior.
+                    prior = dict(zip(exhibit.header, row, strict=True)).get("Prior")
+                    model.append(f"{row[0]}: {prior or row[1]}")
         return "\n".join(["\n  ".join([self.run.headline, *lines]), "\n  ".join(["Model", *model])])
 
 
