@@ -151,7 +151,7 @@ class PymcEngine:
         posterior = self._posterior
         symmetries = relabellings(self.problem.twins, len(self.problem.free))
         density: LogDensity = posterior.log_density
-        modes = worth_sampling(self._modes, posterior.size)
+        modes = worth_sampling(self._modes + self._search.shelves(self._modes), posterior.size)
         shear = best_shear(
             self.problem, density, modes[0], seed, threads_for(posterior.size, self.jobs)
         )

@@ -32,6 +32,7 @@ MAX_MODE_DEPTH = 15.0
 # get a single draw of a usual run.
 MIN_MODE_MASS = 1e-3
 MAX_MODES, MAX_MODES_WHEN_SMALL = 3, 8
+SHELF_DISTANCE = 4.0  # In sds. Chains reach a nearer shelf by themselves.
 DIFFERENCE_STEP = 1e-3  # For the Hessian; large enough for gradients that have lost many digits.
 MAX_SD = 3.0  # Given to a flat direction: a factor of 20 either way.
 CONVERGED_WITHIN = 0.02  # The Newton step that is left, in posterior sds.
@@ -58,10 +59,10 @@ class PosteriorMode:
 
 
 def worth_sampling(modes: Sequence[PosteriorMode], size: int) -> list[PosteriorMode]:
-    """Those of the sorted modes that are worth sampling, for matrices of this order."""
+    """The modes that are worth sampling, for matrices of this order. The first stays first."""
     floor = modes[0].log_mass + np.log(MIN_MODE_MASS)
     count = MAX_MODES_WHEN_SMALL if size < SMALL else MAX_MODES
-    return [mode for mode in modes[:count] if mode.log_mass > floor]
+    return [mode for mode in modes if mode.log_mass > floor][:count]
 
 
 def maximise(log_density: LogDensity, start: Vector, axes: Matrix, ftol: float) -> Maximum:
@@ -76,7 +77,7 @@ def maximise(log_density: LogDensity, start: Vector, axes: Matrix, ftol: float) 
         return (-logp, -gradient @ axes) if np.isfinite(logp) else (100 - base, 0 * shift)
 
     options = {"maxcor": 30, "maxfun": 400, "ftol": ftol, "gtol": 1e4 * ftol}
-    result = minimize(loss, np.zeros(len(start)), jac=True, method="L-BFGS-B", options=options)
+    result = minimize(loss, np.zeros(axes.shape[1]), jac=True, method="L-BFGS-B", options=options)
     return (-result.fun, start + axes @ result.x) if np.isfinite(base) else (-np.inf, start)
 
 
@@ -131,6 +132,24 @@ class ModeSearch:
                 "Give the noise a prior or a larger value."
             )
         return sorted(modes, key=lambda mode: -mode.log_mass)
+
+    def shelves(self, modes: Sequence[PosteriorMode]) -> list[PosteriorMode]:
+        """Where the function nearly interpolates, and the noise follows its prior.
+
+        On a small table such a shelf can hold a few percent of the mass without having a maximum.
+        The way to it is narrow, so chains that mix well around the mode seldom find it.
+        """
+        roles, best = [parameter.role for parameter in self.posterior.problem.free], modes[0].point
+        if not self._small or Role.NOISE not in roles or len(roles) == 1:
+            return []
+        log_density, steps = self.posterior.log_density, self.start_values.steps
+        noise = np.array([role is Role.NOISE for role in roles])
+        start = np.where(noise, np.minimum(np.median(self.start_values.prior, axis=0), best), best)
+        logp, point = maximise(log_density, start, np.diag(steps)[:, ~noise], ftol=1e-7)
+        point = self.posterior.ordered(point)
+        apart = all(mode.distance(point) > SHELF_DISTANCE for mode in modes)
+        found = apart and logp > modes[0].logp - MAX_MODE_DEPTH
+        return [laplace_approximation(log_density, point, steps)] if found else []
 
     def maximum(self, modes: Sequence[PosteriorMode]) -> Optimum:
         """The MAP, which `pm.find_MAP` finishes from the highest point that the search reaches."""

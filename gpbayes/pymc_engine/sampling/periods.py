@@ -10,9 +10,9 @@ from gpbayes.tables.arrays import Matrix, Vector
 from gpbayes.tables.problem import KernelFactor, Role, Term
 
 # A cycle's lengthscale, and its amplitude over the noise. The spikier it is, the more it can fit.
-CYCLES = ((0.6, 1.5), (0.25, 2.5), (0.1, 4.0))
+CYCLES = ((0.5, 1.0), (0.2, 2.0), (0.08, 3.0))
 FAINT_CYCLE = 1.0, 0.1
-POINTS_PER_WIDTH = 4  # A mode is about a lengthscale wide, in cycles over the whole span.
+POINTS_PER_WIDTH = 3  # A mode is about a lengthscale wide, in cycles over the whole span.
 MAX_POINTS = 8_000  # Of one trace: a few seconds.
 MAX_PEAKS, MAX_PEAK_DEPTH = 10, 15.0
 OBVIOUS = 30.0  # A maximum so far above that of a faint cycle has no rival among spikier cycles.

@@ -5,6 +5,7 @@ from scipy.optimize import minimize
 from gpbayes.pymc_engine import PymcEngine
 from gpbayes.spec.model import Model
 from gpbayes.tables.bind import bind
+from tests.agreement.simulated import simulate
 from tests.pymc_engine.problems import DATA, motorcycle, problem_of, textbook_log_likelihood
 
 
@@ -62,3 +63,12 @@ def test_a_map_on_a_limit_is_flagged_and_counts_as_converged(kernel, name, limit
     assert optimum.converged
     assert optimum.on_boundary == (name,)
     assert optimum.values == pytest.approx([limit], abs=1e-3)
+
+
+def test_chains_reach_a_shelf_of_low_noise_that_has_no_maximum():
+    """Importance sampling in closed form puts 5% of this posterior at a noise under 10."""
+    problem = bind(*simulate(13046)[:2])
+    engine = PymcEngine(problem)
+    for seed in (3, 4):  # Without the shelf, these chains have 0.4% and 2% there.
+        noise = engine.sample(1000, seed).flat[:, problem.names.index("noise")]
+        assert 0.03 < (noise < 10).mean() < 0.075
