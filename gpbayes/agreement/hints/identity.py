@@ -26,6 +26,7 @@ from gpbayes.tables.encoding import Rows
 from gpbayes.tables.problem import Problem
 
 LEFT_OVER = 1e-4  # A cause explains a difference if it leaves no more than this share of it.
+CLEAR = 10.0  # Times the limit. Any change at all can remove a difference that is barely over it.
 CONFIRMING_POINTS = 2  # So that no coincidence at one point becomes a hint.
 STEP = 1e-4  # Of a central difference in the log of a parameter.
 
@@ -130,9 +131,9 @@ class _Case:
         except (EngineError, InputError):  # Not every engine can make every mistake.
             return False
         sound, culprit = (reading.reference, reading.other)[::sign]
-        return bool(
-            (abs(found - culprit) <= LEFT_OVER * abs(culprit - sound) + reading.limit).all()
-        )
+        difference = abs(culprit - sound)
+        removed = abs(found - culprit) <= LEFT_OVER * difference + reading.limit
+        return bool(removed.all() and (difference > CLEAR * reading.limit).any())
 
     def constant_in_likelihood(self) -> Iterator[str]:
         readings = [reading for _, reading in self.differing(Quantity.LOG_LIKELIHOOD)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Self
 
 import numpy as np
@@ -16,9 +16,9 @@ from gpbayes.tables.problem import Term
 
 MAX_CELLS_PER_ROW = 4  # With more, a grid is mostly gaps and nothing is saved.
 NODE_COUNTS = (12, 16, 24, 32, 48, 64)  # The last resolves a lengthscale of a tenth of a step.
-# The largest Chebyshev coefficient that may be left out, relative to the variance. It is about the
-# rounding error of a periodic kernel after 1,000 cycles.
-RESOLVED = 1e-11
+# The largest Chebyshev coefficient that may be left out, relative to the variance. It follows the
+# rounding error of a periodic kernel, which grows with the cells, between these bounds.
+RESOLVED_PER_CELL, RESOLVED = 1e-14, (1e-13, 1e-11)
 
 
 @dataclass(frozen=True)
@@ -102,10 +102,12 @@ class Lattice:
             return None
         if not self.fractions.any():
             return kernels.covariance(terms, named, self._pairs(1))[None]
+        tolerance = float(np.clip(RESOLVED_PER_CELL * self.grid.size, *RESOLVED))
+        resolved = partial(_resolved, terms, named, tolerance)
         for count in NODE_COUNTS:
             # A kernel is usually sharpest next to lag 0, which is quick to try first.
-            if _resolved(terms, named, self.grid.pairs(_nodes(count)), count) is not None:
-                table = _resolved(terms, named, self._pairs(count), count)
+            if resolved(self.grid.pairs(_nodes(count)), count) is not None:
+                table = resolved(self._pairs(count), count)
                 if table is not None:
                     return table
         return None
@@ -124,12 +126,14 @@ def _nodes(count: int) -> Vector:
     return nodes
 
 
-def _resolved(terms: Sequence[Term], named: Named, pairs: Pairs, count: int) -> Matrix | None:
+def _resolved(
+    terms: Sequence[Term], named: Named, tolerance: float, pairs: Pairs, count: int
+) -> Matrix | None:
     """The kernel, if the nodes resolve its square: a posterior variance is quadratic in it."""
     table = kernels.covariance(terms, named, pairs).reshape(count, -1)
     variance = sum(named[term.amplitude] ** 2 for term in terms)
     highest = _coefficients(count)[-2:] @ (table / variance) ** 2
-    return table if np.abs(highest).max() < RESOLVED else None
+    return table if np.abs(highest).max() < tolerance else None
 
 
 @cache

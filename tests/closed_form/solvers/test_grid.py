@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import gpbayes as gb
 from gpbayes.closed_form.solvers.grid import RegularGrid
 
 
@@ -35,3 +36,13 @@ def test_months_rounded_to_four_decimals_are_not_a_grid():
 @pytest.mark.parametrize("times", [[3.0], [0.0, 1, 1, 2], [0.0, 1, 1e9]])
 def test_one_row_repeats_and_near_emptiness_are_not_grids(times):
     assert RegularGrid.through(np.array(times)[:, None], 0) is None
+
+
+@pytest.mark.parametrize("lengthscale", [0.08, 0.09, 0.1, 0.15, 0.3, 1])
+def test_a_sharp_kernel_keeps_its_digits_between_the_cells_of_a_short_grid(lengthscale):
+    t, at = np.arange(8.0), np.linspace(-1, 8, 181)
+    model = gb.Model("t", "y", f"rbf(lengthscale={lengthscale}, amplitude=1)", noise=0.1)
+    fit = gb.fit(model, {"t": t, "y": np.sin(t)}, method="map", solver="toeplitz")
+    own, cross = (np.exp(-((np.subtract.outer(x, t) / lengthscale) ** 2) / 2) for x in (t, at))
+    expected = 1 - np.vecdot(cross, np.linalg.solve(own + 0.01 * np.eye(8), cross.T).T)
+    assert fit.predict({"t": at})["sd"].to_numpy() ** 2 == pytest.approx(expected, abs=1e-12, rel=0)
