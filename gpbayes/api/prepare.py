@@ -10,6 +10,7 @@ from gpbayes.auto.axis import Axis
 from gpbayes.auto.choice import MIN_ROWS, Choice, bind_rows, choose
 from gpbayes.records.process import one_blas_thread
 from gpbayes.spec.errors import InputError, listed
+from gpbayes.spec.model import Model
 from gpbayes.spec.reading import Precedent, Spelling
 from gpbayes.spec.study import Data, Study
 from gpbayes.spec.terms import Auto
@@ -78,7 +79,7 @@ def prepare(study: Study) -> Prepared:
         later = _other(study, problem, forecast.later, columns_of(study.model, table.has))
         # A fault in it should not wait for the end of the fit.
         problem.encoding.refuse_unseen_levels(later, problem.encoding.encode(later))
-        read_response(study.model, later)
+        _refuse_impossible(study.model, choice, later)
     if forecast.derived:
         minus = None if forecast.minus is None else _place(study, problem, forecast.minus)
         derived = Derived.of(problem, forecast, of_terms or asked or blocks[0], minus)
@@ -96,6 +97,18 @@ def other_tables(prepared: Prepared) -> dict[str, Table]:
             read = read_other(problem, data, study.reading_of(data))
             tables[key] = read if study.forecast.grid else _other(study, problem, data)
     return tables | ({"later": prepared.later} if prepared.later else {})
+
+
+def _refuse_impossible(model: Model, choice: Choice | None, later: Table) -> None:
+    """Later values must be possible under the user's model, and under the one built from it."""
+    read_response(model, later)
+    try:
+        read_response(choice.model if choice else model, later)
+    except InputError as error:
+        raise InputError(
+            f"{error} The model was built for the fitted rows. To allow such values, give "
+            "--likelihood gaussian --transform none."
+        ) from None
 
 
 def _choice(study: Study, table: Table) -> Choice | None:

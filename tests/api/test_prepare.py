@@ -121,3 +121,9 @@ def test_a_later_value_that_the_model_rules_out_is_refused_before_the_fit(settin
     model, table = gb.Model("t", "v", "rbf()", **settings), {"t": [1, 2, 3], "v": [4, 2, 5]}
     with pytest.raises(gb.InputError, match=f'row 1: {value} in "v" {message}'):
         prepared(model, table, later={"t": [4, 5], "v": [3, value]})
+
+
+def test_a_later_value_that_a_built_model_rules_out_names_the_option():
+    table = {"t": range(24), "v": [0, 2, 1, 0, 3, 1] * 4}
+    with pytest.raises(gb.InputError, match=r"is not a count.*--likelihood gaussian"):
+        prepared(gb.Model("t", "v", "auto"), table, later={"t": [24, 25], "v": [1, 0.5]})
