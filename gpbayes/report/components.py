@@ -63,6 +63,7 @@ def _where(run: Run, part: Component) -> str:
 def _season_size(run: Run, part: Component, size: float) -> str:
     problem, unit = run.problem, latent_unit(run.problem, run.wording)
     span = measured(number(size, 3), unit or f"in {names.latent_words(run)}")
-    if problem.likelihood.spec.link.latent or problem.response.transform:
+    logged = problem.response.transform and not problem.response.shift
+    if problem.likelihood.spec.link.latent or logged:
         span += f", a factor of {number(float(np.exp(size)), 3)},"
     return f'The fitted "{part.name}"{_where(run, part)} spans {span} from trough to peak.'

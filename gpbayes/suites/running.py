@@ -108,7 +108,7 @@ def run_suite(
         known[outcome.name] = outcome
         progress(outcome)
     # Another command may share the folder, and its members have not left its own suite.
-    if absent and index["provenance"]["command"] == settings.command:
+    if absent and index.get("provenance", {}).get("command") == settings.command:
         for name in absent:
             try:
                 withdraw(settings.folder(name), REMOVED, "It is no longer a member of the suite.")
