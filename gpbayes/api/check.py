@@ -10,7 +10,7 @@ from gpbayes.api.delivery import delivery
 from gpbayes.api.engines import Builder, builder, pymc_engine, warm_up
 from gpbayes.api.fit import completed, fit_closed_form, refuse_missed_rows
 from gpbayes.api.options import ModelSource, Options, Running, as_study
-from gpbayes.api.pace import watched
+from gpbayes.api.pace import watched, workload
 from gpbayes.api.pairing import pairing
 from gpbayes.api.prepare import Prepared, prepare
 from gpbayes.api.results import CheckResult
@@ -55,7 +55,8 @@ def _check(prepared: Prepared, running: Running, build: Builder) -> CheckResult:
         refuse_missed_rows(engine, engine.optimise(running.seed))
     running.progress("Setting up PyMC")
     pair = pairing(prepared, engine, running, build)
-    running.announce(pair.estimate(engine, len(prepared.targets), running.cores))
+    targets = workload(engine, len(prepared.targets), prepared.derived)
+    running.announce(pair.estimate(engine, targets, running.cores))
     obstacle = f"PyMC cannot take every row: {pair.obstacle}." if pair.obstacle else ""
     evidence = examine(
         pair.reference.problem,

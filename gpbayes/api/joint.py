@@ -46,6 +46,16 @@ class Derived:
         other = Targets(other.rows.take(each), other.inputs.iloc[each].reset_index(drop=True))
         return cls(problem, asked, targets, _with_new_labels_of(problem, targets, other))
 
+    def solves(self, engine: ClosedFormEngine) -> int:
+        """How many of its rows need a solve of their own, under each draw."""
+        if self.other is None and self.asked.slope is None:
+            return 0
+        time, first = engine.series_column, self.targets.rows.x
+        second = self.other.rows.x if self.other else first
+        if time is not None and np.array_equal(first[:, time], second[:, time], equal_nan=True):
+            return 0
+        return len(self.targets)
+
     def table(self, engine: ClosedFormEngine, draws: Draws) -> pd.DataFrame:
         """The usual columns, on the scale that is fitted. A new observation's are blank."""
         problem, asked, targets, other = self.problem, self.asked, self.targets, self.other

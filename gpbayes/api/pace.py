@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
+from gpbayes.api.joint import Derived
 from gpbayes.api.options import Running
 from gpbayes.closed_form import ClosedFormEngine
 from gpbayes.closed_form.effort import SEARCH, waste
@@ -17,8 +18,15 @@ MAX_RESTARTING = 300  # For each hyperparameter.
 SAMPLING, MAX_ESS = 2, 4_000  # For each effective draw, of which a fit takes at most so many.
 CONDITIONING, PREDICTING = 1, 3  # For each draw: once, and for as many rows as were fitted.
 ASSESSING = 20  # Findings and figures.
+ENTRY_SECONDS = 2.5e-8  # For each fitted row, in a slope or contrast that needs a solve of its own.
 START_SECONDS = 3.0  # Imports and the report's fixed parts.
 SHARED = 0.7  # The share of the work that cores divide among them.
+
+
+def workload(engine: ClosedFormEngine, targets: int, derived: Derived | None) -> int:
+    """The rows to predict, with slopes and contrasts counted as the rows that cost as much."""
+    solves, rows = derived.solves(engine) if derived else 0, len(engine.problem)
+    return targets + solves * round(1 + ENTRY_SECONDS * rows**2 / (PREDICTING * engine.cost))
 
 
 def fit_estimate(
@@ -52,9 +60,12 @@ def after_search(engine: ClosedFormEngine, method: Method, targets: int, cores: 
     return _seconds(engine, sampling + _predicting(engine, draws, targets) + ASSESSING, cores)
 
 
-def prediction_estimate(engine: ClosedFormEngine, draws: int, targets: int) -> Estimate:
+def prediction_estimate(
+    engine: ClosedFormEngine, draws: int, targets: int, derived: Derived | None
+) -> Estimate:
     """Of predictions from a finished fit."""
-    seconds = _seconds(engine, _predicting(engine, draws, targets), engine.jobs)
+    likelihoods = _predicting(engine, draws, workload(engine, targets, derived))
+    seconds = _seconds(engine, likelihoods, engine.jobs)
     advice = "Fewer rows would be quicker" + ", and so would a fit by --method map" * (draws > 1)
     return Estimate(f"Predicting {targets:,} rows", seconds, advice=f"{advice}.")
 

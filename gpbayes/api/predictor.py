@@ -135,11 +135,12 @@ class Predictor:
         table = placed(data, sum_by)
         targets = Targets.asked(self.problem, table, asked.terms)
         engine, draws = self.engine, self.draws
+        other = None if minus is None else placed(minus)
+        derived = Derived.of(self.problem, asked, targets, other) if asked.derived else None
         with one_blas_thread(), watched(Running(), "Predicting") as running:
-            running.announce(prediction_estimate(engine, len(draws.flat), len(targets)))
-            if asked.derived:
-                other = None if minus is None else placed(minus)
-                return Derived.of(self.problem, asked, targets, other).table(engine, draws)
+            running.announce(prediction_estimate(engine, len(draws.flat), len(targets), derived))
+            if derived:
+                return derived.table(engine, draws)
             if sum_by is None:
                 return prediction_table(self.problem, engine, draws, targets, level, None, exceeds)
             complete = _complete(targets, table)

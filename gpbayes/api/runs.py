@@ -9,7 +9,7 @@ import numpy as np
 
 from gpbayes.api.chosen import chosen
 from gpbayes.api.options import Running
-from gpbayes.api.pace import fit_estimate, forewarn
+from gpbayes.api.pace import fit_estimate, forewarn, workload
 from gpbayes.api.predictions import prediction_table, why_blank
 from gpbayes.api.prepare import Prepared
 from gpbayes.assess import assess
@@ -46,7 +46,8 @@ def closed_form(
     def trying(engine: ClosedFormEngine, again: bool) -> None:
         if again:
             running.progress(f"Optimising again, with the {engine.solver} solver")
-        forewarn(running, fit_estimate(engine, method, len(prepared.targets), engine.jobs))
+        targets = workload(engine, len(prepared.targets), prepared.derived)
+        forewarn(running, fit_estimate(engine, method, targets, engine.jobs))
 
     given = prepared.problem, prepared.study.solver, running.cores, running.seed
     return settled_engine(*given, without_priors=method == "ml", trying=trying)

@@ -20,6 +20,7 @@ from gpbayes.closed_form.prediction import PosteriorPredictive, condition
 from gpbayes.closed_form.priors import JointPrior
 from gpbayes.closed_form.solvers.choice import exact_alternative, memory_limit
 from gpbayes.closed_form.solvers.protocol import TargetPoints, TunableSolver, is_sized
+from gpbayes.closed_form.solvers.series_sums import LongSeries
 from gpbayes.closed_form.workers import Workers
 from gpbayes.records.capabilities import BASIC, Capabilities, Operation
 from gpbayes.records.engine import (
@@ -114,6 +115,12 @@ class ClosedFormEngine:
         """Roughly the seconds that one likelihood takes on one core."""
         marginal = self._untuned.marginal
         return marginal.cost - marginal.factorings * marginal.solver.overhead
+
+    @property
+    def series_column(self) -> int | None:
+        """The time of a long series. Weighted sums of rows at one time then need no solve each."""
+        long = LongSeries.behind(self._untuned.marginal.solver)
+        return long.series.column if long else None
 
     @property
     def effort(self) -> Effort:

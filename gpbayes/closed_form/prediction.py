@@ -17,6 +17,7 @@ from gpbayes.closed_form.marginal.skewness import SkewCorrection, Skewed
 from gpbayes.closed_form.mixture import Mixture
 from gpbayes.closed_form.quantiles import interpolate
 from gpbayes.closed_form.solvers.protocol import TargetPoints
+from gpbayes.closed_form.solvers.series_sums import LongSeries, SeriesFunctionals
 from gpbayes.closed_form.workers import Workers
 from gpbayes.records.engine import Draws, Prediction, Predictive, Query
 from gpbayes.spec.errors import InputError
@@ -210,14 +211,21 @@ class PosteriorPredictive:
             yield np.concatenate([own, other]), self._mixture(positions[own], x[other])
 
     def _functionals(self) -> Iterator[tuple[Indices, Mixture]]:
-        """The same for weighted sums of rows, each of which costs a solve."""
-        held = max(len(self.values), len(self.marginal.x)) * len(self.query.rows) // len(self.query)
-        step = max(1, min(MAX_FUNCTIONALS, HELD_ENTRIES // held))
+        """The same for weighted sums of rows. Except in a long series, each costs a solve."""
+        solver, width = self.marginal.solver, len(self.query.rows) // len(self.query)
+        long = LongSeries.behind(solver)
+        if long and long.takes(self.terms, self.query.rows.x):
+            most = min(HELD_ENTRIES // len(self.values), long.series.targets_at_once // width)
+        else:
+            held = max(len(self.values), len(self.marginal.x)) * width
+            long, most = None, min(MAX_FUNCTIONALS, HELD_ENTRIES // held)
+        step = max(1, most)
         for start in range(0, len(self.query), step):
             some = self.query.take(slice(start, start + step))
             assert some.weights is not None
-            solver, given = self.marginal.solver, (self.terms, some.rows.x, some.weights)
-            sums = solver.functionals(*given) or LinearFunctionals(*given, self.marginal.x)
+            given = self.terms, some.rows.x, some.weights
+            own = SeriesFunctionals(long, *given) if long else solver.functionals(*given)
+            sums = own or LinearFunctionals(*given, self.marginal.x)
 
             def moments(draw: int, sums: LinearFunctionals = sums) -> tuple[Vector, Vector]:
                 posterior = self._posterior(draw)

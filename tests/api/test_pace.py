@@ -28,3 +28,14 @@ def test_a_long_fit_is_announced_before_its_search(monkeypatch, caplog, rows, me
     assert len(caplog.messages) == bool(words)
     assert all("5,000 rows with the dense solver: about" in each for each in caplog.messages)
     assert words in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("asked", "announced"), [({"slope": "t"}, False), ({"minus": {"t": [0.5]}}, True)]
+)
+def test_a_solve_for_each_row_of_a_long_series_is_announced(monkeypatch, caplog, asked, announced):
+    monkeypatch.setattr(ClosedFormEngine, "modes", start)
+    t, y = np.random.default_rng(0).normal(size=(2, 20_000))
+    with pytest.raises(Started):
+        gb.fit(gb.Model("t", "y", "matern32()"), {"t": t, "y": y}, jobs=1, **asked)
+    assert ("Fitting 20,000 rows" in caplog.text) == announced

@@ -113,7 +113,17 @@ class Series(StructuredSolver):
     @cached_property
     def line(self) -> Line:
         """The rows in order of time."""
-        return self._line(self.structure.x, self.structure.x)
+        return self.line_of(self.structure.x, self.structure.x)
+
+    def line_of(self, x: Matrix, known: Matrix, terms: Sequence[Term] = ()) -> Line:
+        """Any rows in order of time, with a feature for each label of the rows `known`."""
+        order = np.argsort(x[:, self.column], kind="stable")
+        return Line(order, x[order, self.column], self.features_of(x[order], known, terms))
+
+    def features_of(self, x: Matrix, known: Matrix, terms: Sequence[Term] = ()) -> Matrix:
+        """The fixed features that multiply each term."""
+        each = [features(finite_part(term), x, known) for term in terms or self.structure.terms]
+        return np.ascontiguousarray(np.hstack(each))
 
     def chains(self, named: Named, span: float) -> Chains:
         """The states, for lags up to `span`."""
@@ -176,7 +186,7 @@ class Series(StructuredSolver):
         self, named: Named, targets: TargetPoints, count: int, rng: np.random.Generator
     ) -> Matrix:
         """K alone may be singular, so the least multiple of its rounding is added that serves."""
-        line = self._line(targets.x, targets.x, targets.terms)
+        line = self.line_of(targets.x, targets.x, targets.terms)
         ranks = [rank(finite_part(term), targets.x) for term in targets.terms]
         chains = Chains(targets.terms, ranks, named, line.span, self.max_states)
         generators, normals = Generators(chains, line), rng.normal(size=(len(targets.x), count))
@@ -218,18 +228,13 @@ class Series(StructuredSolver):
         pooled = Pooled(self.structure)
         return pooled if pooled.operations < STEADIER_OPERATIONS else None
 
-    def _line(self, x: Matrix, known: Matrix, terms: Sequence[Term] = ()) -> Line:
-        order = np.argsort(x[:, self.column], kind="stable")
-        each = [features(finite_part(t), x[order], known) for t in terms or self.structure.terms]
-        return Line(order, x[order, self.column], np.ascontiguousarray(np.hstack(each)))
-
     def _merge(self, targets: TargetPoints) -> Merged:
         data = self.structure.x
         both = np.vstack([data, targets.x])
         if len(both) == 2 * len(data) and np.array_equal(data, targets.x):
             places = self.line.unsorted(np.arange(len(data)))
             return Merged(self.line, places, places)
-        line = self._line(both, data)
+        line = self.line_of(both, data)
         places = line.unsorted(np.arange(len(both)))
         return Merged(line, places[: len(data)], places[len(data) :])
 

@@ -61,9 +61,14 @@ class Generators:
         self.blocks = bounds[: count + 1], np.diff(origins[:count], prepend=origins[0])
         offsets = line.times - origins[:count].repeat(np.diff(self.blocks[0]))
         self.rows = offsets, line.features
-        self.u, self.v = np.empty((rows, chains.size)), np.empty((rows, chains.size))
-        compiled.semiseparable.left(self.layout, *self.rows, self.u)
-        compiled.semiseparable.right(self.layout, *self.rows, self.v)
+        self.u, self.v = self.at(*self.rows)
+
+    def at(self, offsets: Vector, features: Matrix) -> tuple[Matrix, Matrix]:
+        """The rows of U and V at these offsets from their blocks' origins."""
+        u, v = (np.empty((len(offsets), self.chains.size)) for _ in range(2))
+        compiled.semiseparable.left(self.layout, offsets, features, u)
+        compiled.semiseparable.right(self.layout, offsets, features, v)
+        return u, v
 
     def times(self, x: Matrix, terms: Sequence[Term]) -> Matrix:
         """K x, for some of the terms."""

@@ -84,7 +84,7 @@ class Woodbury(StructuredSolver):
         of_base = self.base.factoring(named)
         return lambda variance: self.extend(of_base(variance))
 
-    def extend(self, factor: StructuredFactor) -> StructuredFactor:
+    def extend(self, factor: StructuredFactor) -> "_WoodburyFactor":
         """Add the finite-rank terms to a factor of the base."""
         return _WoodburyFactor(self, factor)
 
@@ -187,16 +187,19 @@ class _WoodburyFactor(StructuredFactor):
         """Rasmussen and Williams, equation 2.41."""
         rest, u = self.solver.parts(targets)
         u = u * self.amplitudes
-        unsure, variances = u @ self.correction.inverse_root, np.zeros(len(u))
+        variances = self.base.variances(rest) if rest else np.zeros(len(u))
         if finite := self.solver.own_terms(targets):
             # A level that the data lack has no feature, and keeps its whole prior variance.
             prior = prior_variance(finite, self.named, targets.x)
             unseen = prior - squares(u)
             variances += np.where(unseen > u.shape[1] * ROUNDING * prior, unseen, 0)
-        if rest:
-            unsure -= self.base.means(self.correction.z, rest)
-            variances += self.base.variances(rest)
-        return variances + squares(unsure)
+        return variances + squares(self.unsure(targets))
+
+    def unsure(self, targets: TargetPoints) -> Matrix:
+        """A root of the covariance that the features' coefficients add among the targets."""
+        rest, u = self.solver.parts(targets)
+        root: Matrix = u * self.amplitudes @ self.correction.inverse_root
+        return root - self.base.means(self.correction.z, rest) if rest else root
 
     def _by_amplitude(self, by_logs: Vector) -> Gradient:
         names = np.repeat([term.amplitude for term in self.solver.finite], self.solver.ranks)
