@@ -13,6 +13,7 @@ from gpbayes.records.engine import Draws
 from gpbayes.records.functionals import Stencil, weighted_sum
 from gpbayes.spec.errors import InputError
 from gpbayes.spec.study import Forecast
+from gpbayes.tables.arrays import Mask
 from gpbayes.tables.inputs import LabelInput
 from gpbayes.tables.problem import Problem
 from gpbayes.tables.reading import Table
@@ -48,13 +49,8 @@ class Derived:
 
     def solves(self, engine: ClosedFormEngine) -> int:
         """How many of its rows need a solve of their own, under each draw."""
-        if self.other is None and self.asked.slope is None:
-            return 0
-        time, first = engine.series_column, self.targets.rows.x
-        second = self.other.rows.x if self.other else first
-        if time is not None and np.array_equal(first[:, time], second[:, time], equal_nan=True):
-            return 0
-        return len(self.targets)
+        plain = self.other is None and self.asked.slope is None
+        return 0 if plain or self._simultaneous(engine) else len(self.targets)
 
     def table(self, engine: ClosedFormEngine, draws: Draws) -> pd.DataFrame:
         """The usual columns, on the scale that is fitted. A new observation's are blank."""
@@ -63,7 +59,7 @@ class Derived:
             return prediction_table(
                 problem, engine, draws, targets, asked.level, asked.terms, asked.exceeds
             )
-        complete = targets.complete & (other.complete if other else True)
+        complete = self._complete
         stencil: Stencil = [(1.0, targets.rows.x[complete])]
         if other:
             stencil = [*stencil, (-1.0, other.rows.x[complete])]
@@ -76,10 +72,19 @@ class Derived:
             ]
         query = weighted_sum(stencil, asked.terms)
         query = replace(query, level=asked.level, threshold=asked.exceeds)
+        query = replace(query, simultaneous=self._simultaneous(engine))
         table = answered(problem, engine, draws, query, targets, complete)
         if other:
             table["extrapolated"] |= other.extrapolated(problem)
         return table
+
+    @property
+    def _complete(self) -> Mask:
+        return self.targets.complete & (self.other or self.targets).complete
+
+    def _simultaneous(self, engine: ClosedFormEngine) -> bool:
+        pair = (each.rows.x[self._complete] for each in (self.targets, self.other or self.targets))
+        return engine.are_simultaneous(self.asked.terms, *pair)
 
 
 def _with_new_labels_of(problem: Problem, first: Targets, second: Targets) -> Targets:

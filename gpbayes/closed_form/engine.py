@@ -38,7 +38,7 @@ from gpbayes.spec.errors import InputError
 from gpbayes.tables.arrays import Matrix, Vector, reuse_freed_memory
 from gpbayes.tables.encoding import Rows
 from gpbayes.tables.groups import Groups
-from gpbayes.tables.problem import JITTER, Problem
+from gpbayes.tables.problem import JITTER, Component, Problem
 
 # Seconds a likelihood, up to which an exact solver replaces one that has not settled. A fit then
 # takes minutes.
@@ -116,11 +116,10 @@ class ClosedFormEngine:
         marginal = self._untuned.marginal
         return marginal.cost - marginal.factorings * marginal.solver.overhead
 
-    @property
-    def series_column(self) -> int | None:
-        """The time of a long series. Weighted sums of rows at one time then need no solve each."""
+    def are_simultaneous(self, component: Component, first: Matrix, second: Matrix) -> bool:
+        """Whether slopes and contrasts of these rows may be asked for as `Query.simultaneous`."""
         long = LongSeries.behind(self._untuned.marginal.solver)
-        return long.series.column if long else None
+        return bool(long and long.takes(self.problem.terms_of(component), first, second))
 
     @property
     def effort(self) -> Effort:

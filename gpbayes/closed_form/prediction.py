@@ -213,12 +213,12 @@ class PosteriorPredictive:
     def _functionals(self) -> Iterator[tuple[Indices, Mixture]]:
         """The same for weighted sums of rows. Except in a long series, each costs a solve."""
         solver, width = self.marginal.solver, len(self.query.rows) // len(self.query)
-        long = LongSeries.behind(solver)
-        if long and long.takes(self.terms, self.query.rows.x):
+        long = LongSeries.behind(solver) if self.query.simultaneous else None
+        if long:
             most = min(HELD_ENTRIES // len(self.values), long.series.targets_at_once // width)
         else:
             held = max(len(self.values), len(self.marginal.x)) * width
-            long, most = None, min(MAX_FUNCTIONALS, HELD_ENTRIES // held)
+            most = min(MAX_FUNCTIONALS, HELD_ENTRIES // held)
         step = max(1, most)
         for start in range(0, len(self.query), step):
             some = self.query.take(slice(start, start + step))

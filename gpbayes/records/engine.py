@@ -114,6 +114,8 @@ class Query:
     # Only the closed form is asked for this or the next. Joint draws check its answers.
     weights: Matrix | None = None
     threshold: float | None = None  # For `Predictive.exceeds`, on the Gaussian process's scale.
+    # Whether the rows of each sum are at one time of a long series, but for the step of a slope.
+    simultaneous: bool = False
 
     def __len__(self) -> int:
         """The number of answers."""

@@ -13,9 +13,9 @@ from typing import Self
 import numpy as np
 
 from gpbayes.closed_form.functionals import LinearFunctionals
-from gpbayes.closed_form.kernels import Named
 from gpbayes.closed_form.kernels.resolution import finest_step
 from gpbayes.closed_form.solvers.choice import memory_limit
+from gpbayes.closed_form.solvers.downdate import Downdated
 from gpbayes.closed_form.solvers.features import is_finite, rank
 from gpbayes.closed_form.solvers.low_rank import squares
 from gpbayes.closed_form.solvers.protocol import (
@@ -33,8 +33,7 @@ from gpbayes.tables.arrays import Matrix, Vector
 from gpbayes.tables.problem import Term
 
 MIN_ROWS = 3000  # With fewer, a solve for each sum takes less time than compiling the smoother.
-# The longest step, as a share of `finest_step`, for a function with no, one or more derivatives.
-LONGEST_STEPS = 0.0, 2e-3, 5e-2
+MAX_STEP = 30.0  # In `finest_step`s. Past it, the waves of a term that is left out could overflow.
 
 
 @dataclass(frozen=True)
@@ -59,15 +58,19 @@ class LongSeries:
                 return cls(series, solver if isinstance(solver, Woodbury) else None)
         return None
 
-    def takes(self, terms: tuple[Term, ...], x: Matrix) -> bool:
-        """Whether some of the terms vary in time, and the table has every label of the rows."""
-        data = self.series.structure.x
-        both, finite = np.vstack([data, x]), [term for term in terms if is_finite(term)]
-        return len(finite) < len(terms) and all(rank(t, both) == rank(t, data) for t in finite)
+    def takes(self, terms: tuple[Term, ...], first: Matrix, second: Matrix) -> bool:
+        """Whether pairs of rows are at one time, on which a term depends, with known labels."""
+        data, time = self.series.structure.x, self.series.column
+        every, finite = np.vstack([data, first, second]), list(filter(is_finite, terms))
+        return (
+            len(finite) < len(terms)
+            and np.array_equal(first[:, time], second[:, time])
+            and all(rank(term, every) == rank(term, data) for term in finite)
+        )
 
 
 class SeriesFunctionals(LinearFunctionals):
-    """Sums whose rows are close in time. Any others get a solve each."""
+    """Sums at one time. Where the series solver would lose digits, they get a solve each."""
 
     def __init__(self, long: LongSeries, terms: tuple[Term, ...], x: Matrix, weights: Matrix):
         self.series, self.woodbury, data = long.series, long.woodbury, long.series.structure.x
@@ -81,23 +84,19 @@ class SeriesFunctionals(LinearFunctionals):
         self.lags, self.features = times - times[:, :1], self.series.features_of(x, data)
 
     def moments(self, factor: Factor, weights: Vector) -> tuple[Vector, Vector]:
-        assert isinstance(factor, StructuredFactor)
-        if self._are_close(factor.named):
-            with suppress(np.linalg.LinAlgError):
-                base = self.series.factorise(factor.named, factor.variance)
-                if isinstance(base, SeriesFactor) and not base.kernel.chains.lost:
-                    return self._smoothed(base, weights)
+        positive = factor.base if isinstance(factor, Downdated) else factor
+        assert isinstance(positive, StructuredFactor)
+        finest = finest_step(self.series.structure.terms, factor.named, self.series.column)
+        close = abs(self.lags).max() < MAX_STEP * finest
+        with suppress(np.linalg.LinAlgError):
+            base = self.series.factorise(factor.named, positive.variance)
+            if close and isinstance(base, SeriesFactor) and not base.kernel.chains.lost:
+                return self._smoothed(base, weights, factor)
         return self._one_by_one(factor, weights)
 
-    def _are_close(self, named: Named) -> bool:
-        terms, column = self.series.structure.terms, self.series.column
-        factors = [f for term in self.varying for f in term.factors if column in f.columns]
-        derivatives = int(min(2, *(each.kind.spec.derivatives for each in factors)))
-        longest = LONGEST_STEPS[derivatives] * finest_step(self.varying, named, column)
-        # The waves of a term that is left out must not overflow.
-        return bool(abs(self.lags).max() <= min(longest, 30 * finest_step(terms, named, column)))
-
-    def _smoothed(self, base: SeriesFactor, weights: Vector) -> tuple[Vector, Vector]:
+    def _smoothed(
+        self, base: SeriesFactor, weights: Vector, fitted: Factor
+    ) -> tuple[Vector, Vector]:
         kernel = Generators(self.series.chains(base.named, self.line.span), self.line)
         offsets = kernel.rows[0][self.at_sums, None] + self.lags
         u, v = kernel.at(offsets.ravel(), self.features)
@@ -110,6 +109,8 @@ class SeriesFunctionals(LinearFunctionals):
         if self.woodbury:
             whole = extended = self.woodbury.extend(base)
             variance += squares(self._summed(extended.unsure(self.targets)))
+        if isinstance(fitted, Downdated):
+            variance += squares(self._summed(whole.means(fitted.z, self.targets)))
         mean = self._summed(whole.means(weights[:, None], self.targets))[:, 0]
         return mean, np.maximum(variance, 0)
 

@@ -66,6 +66,21 @@ def test_slopes_of_a_log_rate(monkeypatch):
     assert_same(*both(monkeypatch, model, table(2, False), "series", slope="t"), tolerance=2e-3)
 
 
+def test_slopes_among_outliers(monkeypatch):
+    data = table(6, True)
+    data.loc[::23, "y"] += 2
+    model = gb.Model(y="y", kernel=ROUGH, likelihood="student_t", df=3, noise=0.3)
+    assert_same(*both(monkeypatch, model, data, "state_space", slope="t"), tolerance=2e-3)
+
+
+def test_a_contrast_over_a_short_lag_keeps_its_sd_without_noise(monkeypatch):
+    data = table(7, True).assign(y=lambda frame: np.sin(frame["t"] / 500))
+    model = gb.Model(y="y", kernel="matern52('t', lengthscale=500, amplitude=1)", noise=1e-4)
+    before = rows(data).assign(t=lambda frame: frame["t"] - 7)
+    found = both(monkeypatch, model, data, "state_space", smoothed=False, minus=before)
+    assert_same(*found, tolerance=1e-2)
+
+
 def test_contrasts_at_one_time(monkeypatch):
     data = table(3, False)
     model = gb.Model(y="y", kernel=f"{WEATHER} + {BY_ARM}", noise=0.3, covariates=["dose"])
