@@ -135,8 +135,8 @@ class Series(StructuredSolver):
 
     def factoring(self, named: Named) -> Callable[[Vector], StructuredFactor]:
         chains = self.chains(named, self.span)
-        if self._grid_is_quicker(chains.size):
-            return self._on_grid.factoring(named)
+        if other := self._stand_in(chains):
+            return other.factoring(named)
         generators = cache(partial(Generators, chains, self.line))
         signal = sum(named[term.amplitude] ** 2 for term in self.structure.terms if _smooth(term))
 
@@ -162,7 +162,7 @@ class Series(StructuredSolver):
 
     def capped(self, named: Named) -> bool:
         chains = self.chains(named, self.span)
-        return chains.lost > 0 and not self._grid_is_quicker(chains.size)
+        return chains.lost > 0 and not self._stand_in(chains)
 
     def approximation_at(
         self, named: Named, variance: Vector, weights: Vector
@@ -210,6 +210,13 @@ class Series(StructuredSolver):
         with suppress(Declined):
             return self._on_grid.operations + self._on_grid.missing**2 * len(self.structure.x)
         return math.inf
+
+    def _stand_in(self, chains: Chains) -> StructuredSolver | None:
+        """An exact solver that is quicker than so many states, if a season is that sharp."""
+        if self._grid_is_quicker(chains.size):
+            return self._on_grid
+        other = self._steadier if chains.lost else None
+        return other if other and other.operations < self._operations(chains.size) else None
 
     def _grid_is_quicker(self, states: int) -> bool:
         """Whether a sharp season takes so many states that the Toeplitz solver does better."""

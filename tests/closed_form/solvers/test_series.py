@@ -50,9 +50,18 @@ def fixed(kernel, solver, **table):
 @pytest.mark.parametrize(("length", "capped"), [(0.1, False), (1e-3, True)])
 def test_a_season_too_sharp_for_the_harmonics_is_reported(length, capped):
     kernel = f"periodic(period=1.1, lengthscale={length}, amplitude=1)"
-    measured = fixed(kernel, "series", t=IRREGULAR).approximation_at(NOTHING_FREE)
+    t = np.random.default_rng(0).uniform(0, 100, 6000)  # Too many rows for dense Cholesky.
+    measured = fixed(kernel, "series", t=t).approximation_at(NOTHING_FREE)
     assert (measured is not None and not measured.settled) == capped
     assert (measured is None) != capped
+
+
+def test_a_small_table_is_exact_however_sharp_its_season():
+    kernel = "periodic(period=1.1, lengthscale=1e-3, amplitude=1)"
+    found, dense = (fixed(kernel, solver, t=IRREGULAR) for solver in ("series", "dense"))
+    assert found.approximation_at(NOTHING_FREE) is None
+    expected = dense.evaluate(NOTHING_FREE).log_likelihood
+    assert found.evaluate(NOTHING_FREE).log_likelihood == pytest.approx(expected, abs=1e-9)
 
 
 @pytest.mark.parametrize(("length", "settled"), [(3, True), (0.02, False)])
