@@ -49,6 +49,7 @@ MAX_INPUTS_INSTEAD_OF_BLOCKS, WORTH_TIMES = 12_000, 2
 MAX_INPUTS_ON_LAGS = 1_500  # Up to here there are enough draws to repay a table of the lags.
 KEPT_CELLS = 20_000_000  # Of the factors that are kept for later queries: 160 MB.
 MAX_SWEEPS, SETTLED = 25, 0.02  # Of expectation propagation, and its last move in posterior sds.
+SETTLED_SWEEP = 0.05  # That of the marginals in the last sweep. The next is a few times less.
 # The layout is refined while twice the neighbours move a mean by so many sds, at most so often.
 SETTLED_BLOCKS, MAX_DOUBLINGS = 0.03, 2
 # One core does so many operations a second, and makes so many entries of one term's covariance.
@@ -252,6 +253,7 @@ class WholeTableEngine:
         problem, named = self.problem, self.problem.named(values)
         terms, x, intercept = problem.terms, problem.rows.x, named["intercept"]
         jitter, sites = self._jitter(values), self._sites or self._first_sites(values)
+        before = np.full(len(x), np.inf)
         for _ in range(MAX_SWEEPS):
             given = self._given_sites(values, sites)
             mean, variance = self._moments(given.posterior, values, terms, x)
@@ -259,7 +261,9 @@ class WholeTableEngine:
             mean = kept * (intercept + mean) + (1 - kept) * sites.mean
             variance = kept**2 * variance + kept * jitter
             sites, excess, moved = self._propagation.update(values, sites, mean, variance)
-            if moved < SETTLED:
+            # Many weak sites, as in a cluster of zeros, each move little and together move far.
+            together, before = (abs(mean - before) / np.sqrt(variance)).max(), mean
+            if moved < SETTLED and together < SETTLED_SWEEP:
                 self._sites = sites
                 return _Conditioned(given.posterior, intercept, given.log_likelihood + excess)
         raise RuntimeError(f"expectation propagation had not settled after {MAX_SWEEPS} sweeps")

@@ -108,6 +108,17 @@ def test_expectation_propagation_is_exact_on_independent_counts():
     assert function.sd == pytest.approx(sd, rel=0.03)
 
 
+def test_expectation_propagation_settles_where_many_weak_sites_move_together():
+    labels, f = np.arange(400) < 2, np.linspace(-12, 2, 20_001)
+    model = Model(y="y", kernel="constant(amplitude=3)", likelihood="bernoulli", mean=0)
+    fitted = WholeTableEngine(bind(model, {"t": np.arange(400), "y": labels.astype(int)}))
+    mass = stats.norm.pdf(f, 0, 3) * stats.binom.pmf(2, 400, stats.logistic.cdf(f))
+    mean = np.average(f, weights=mass)
+    sd = np.sqrt(np.average((f - mean) ** 2, weights=mass))
+    function = fitted.predict(FIXED, Query(fitted.problem.rows, on_link=True)).function
+    assert abs(function.mean - mean).max() < 0.05 * sd
+
+
 def test_a_vast_amplitude_adds_no_dispersion_to_counts():
     counts, f = np.array([900, 1000, 1100]), np.linspace(6, 8, 20_001)[:, None]
     model = Model(y="y", kernel="constant(amplitude=100)", likelihood="poisson", mean=7)
