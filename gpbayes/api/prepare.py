@@ -100,15 +100,19 @@ def other_tables(prepared: Prepared) -> dict[str, Table]:
 
 
 def _refuse_impossible(model: Model, choice: Choice | None, later: Table) -> None:
-    """Later values must be possible under the user's model, and under the one built from it."""
+    """Later values must suit the user's model, and a likelihood that was chosen for it.
+
+    One that has no log under a chosen transform is scored as a miss instead.
+    """
     read_response(model, later)
-    try:
-        read_response(choice.model if choice else model, later)
-    except InputError as error:
-        raise InputError(
-            f"{error} The model was built for the fitted rows. To allow such values, give "
-            "--likelihood gaussian --transform none."
-        ) from None
+    if choice and not choice.model.transform:
+        try:
+            read_response(choice.model, later)
+        except InputError as error:
+            raise InputError(
+                f"{error} The likelihood was chosen for the fitted rows. To allow such values, "
+                "give --likelihood gaussian."
+            ) from None
 
 
 def _choice(study: Study, table: Table) -> Choice | None:
