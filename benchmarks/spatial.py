@@ -27,10 +27,11 @@ from whole import run
 
 NEIGHBOURS, PREDICTING, THREADS = 20, 60, 2
 HELD_OUT, LEVEL = 0.1, 0.95
-# The best of three models, by likelihood and on cloud-shaped gaps cut from the training rows.
+# It has the least mean CRPS on gaps cut from the training rows, by the clouds turned, flipped and
+# shifted. A rotated or a Matérn 3/2 long term is within 0.003, and one term alone far worse.
 SATELLITE_KERNEL = (
     "matern32(rotated=True, lengthscale=LogNormal(-3.7, 0.5)) + "
-    "matern12(rotated=True, lengthscale=LogNormal(-0.7, 1))"
+    "matern12(isotropic=True, lengthscale=LogNormal(-0.7, 1))"
 )
 
 
