@@ -114,7 +114,8 @@ class ClosedFormEngine:
     def cost(self) -> float:
         """Roughly the seconds that one likelihood takes on one core."""
         marginal = self._untuned.marginal
-        return marginal.cost - marginal.factorings * marginal.solver.overhead
+        solver, again = marginal.solver, marginal.factorings - 1
+        return (solver.cost - solver.overhead) * (1 + again * solver.refactoring)
 
     def are_simultaneous(self, component: Component, first: Matrix, second: Matrix) -> bool:
         """Whether slopes and contrasts of these rows may be asked for as `Query.simultaneous`."""

@@ -5,6 +5,7 @@ import pytest
 
 import gpbayes as gb
 from gpbayes.closed_form import ClosedFormEngine
+from gpbayes.tables.bind import bind
 
 
 class Started(Exception):
@@ -39,3 +40,18 @@ def test_a_solve_for_each_row_of_a_long_series_is_announced(monkeypatch, caplog,
     with pytest.raises(Started):
         gb.fit(gb.Model("t", "y", "matern32()"), {"t": t, "y": y}, jobs=1, **asked)
     assert ("Fitting 20,000 rows" in caplog.text) == announced
+
+
+@pytest.mark.parametrize(("in_time", "smooth"), [("rbf", True), ("matern12", False)])
+def test_a_smooth_panel_of_counts_is_not_charged_in_full_for_each_newton_step(in_time, smooth):
+    rng = np.random.default_rng(0)
+    place, week = (each.ravel() for each in np.meshgrid(rng.normal(size=40), np.arange(100.0)))
+    table = {"place": place, "week": week, "y": rng.poisson(5, len(week))}
+    kernel = f"rbf('place') * {in_time}('week')"
+    model = gb.Model(["place", "week"], "y", kernel, likelihood="poisson")
+    counts, gaussian = (
+        ClosedFormEngine(bind(each, table), "basis").cost
+        for each in (model, gb.Model(["place", "week"], "y", kernel))
+    )
+    assert counts > gaussian
+    assert (counts < 3 * gaussian) == smooth

@@ -35,6 +35,7 @@ MAX_FEATURE_ENTRIES = 2**25  # Windows need finite-rank terms as a matrix: 270 M
 SETTLED_LIKELIHOOD, SETTLED_SD = 1.0, 0.05
 # Seconds on one core of an AMD EPYC: for a call, a cell, and an entry of either kernel matrix.
 CALL_COST, CELL_COST, ENTRY_COST = 2e-3, 4e-7, 1e-7
+SMOOTH_REFACTORING = 0.25  # A smooth field has a low rank, so its cost is mostly its cached roots.
 PILOT_ROWS, PILOT_SITES = 2500, 16  # Searched in seconds at any rank; three years of weeks.
 WORTH_A_PILOT = 3  # Times as many rows.
 GRIDS, MATRICES = 30, 8  # Arrays of the size of the panel, and of a kernel matrix, alive at once.
@@ -85,6 +86,9 @@ class TruncatedBasis(PanelSolver):
         self.field = [term for term in structure.terms if term is not self.effect]
         self._names = sorted({name for term in self.field for name in term.parameters})
         self._roots = lru_cache(maxsize=4)(self._roots_at)
+        kinds = [factor.kind.spec for term in self.field for factor in term.factors]
+        if all(kind.derivatives == np.inf or kind.finite_rank for kind in kinds):
+            self.refactoring = SMOOTH_REFACTORING
 
     @property
     def operations(self) -> float:

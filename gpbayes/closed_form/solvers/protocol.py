@@ -132,6 +132,7 @@ class Solver(ABC):
     name: str
     approximation: Approximation | None  # How it departs from the exact answer, if it does.
     overhead = 0.0  # The part of `cost` that stands for setting up, which is done only once.
+    refactoring = 1.0  # The share of `cost` that new variances take, under the same kernel.
     pilot_keeps_detail = False  # Whether its rows are as close together as those of the whole.
 
     def __init__(self, structure: Structure) -> None:

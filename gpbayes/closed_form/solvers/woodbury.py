@@ -47,7 +47,7 @@ class Woodbury(StructuredSolver):
     def __init__(self, structure: Structure, base: StructuredSolver) -> None:
         super().__init__(structure)
         self.base, self.name, self.approximation = base, base.name, base.approximation
-        self.pilot_keeps_detail = base.pilot_keeps_detail
+        self.pilot_keeps_detail, self.refactoring = base.pilot_keeps_detail, base.refactoring
         self.finite = tuple(term for term in structure.terms if term not in base.structure.terms)
         self.ranks = [rank(term, structure.x) for term in self.finite]
         self.parts = PerTargets(self._split)
