@@ -35,8 +35,10 @@ MAX_FEATURE_ENTRIES = 2**25  # Windows need finite-rank terms as a matrix: 270 M
 SETTLED_LIKELIHOOD, SETTLED_SD = 1.0, 0.05
 # Seconds on one core of an AMD EPYC: for a call, a cell, and an entry of either kernel matrix.
 CALL_COST, CELL_COST, ENTRY_COST = 2e-3, 4e-7, 1e-7
-SMOOTH_REFACTORING = 0.25  # A smooth field has a low rank, so its cost is mostly its cached roots.
-PILOT_ROWS, PILOT_SITES = 2500, 16  # Searched in seconds at any rank; three years of weeks.
+# A smooth field usually has a low rank, so its cost is mostly its cached roots.
+SMOOTH_REFACTORING = 0.25
+# The pilot holds three years of weeks. Its search takes seconds, or a minute at full rank.
+PILOT_ROWS, PILOT_SITES = 2500, 16
 WORTH_A_PILOT = 3  # Times as many rows.
 GRIDS, MATRICES = 30, 8  # Arrays of the size of the panel, and of a kernel matrix, alive at once.
 
