@@ -9,8 +9,10 @@ from gpbayes.api.joint import Derived
 from gpbayes.api.options import Running
 from gpbayes.closed_form import ClosedFormEngine
 from gpbayes.closed_form.effort import SEARCH, waste
+from gpbayes.records.engine import Draws
 from gpbayes.records.progress import Estimate, Watch, log, rough
 from gpbayes.records.run import Method, draws_to_predict_over
+from gpbayes.tables.targets import Targets
 
 # Work is counted in likelihoods, whose cost the solver knows. No estimate reads a clock.
 SEARCHING = 20  # For each hyperparameter. A quick likelihood also gets the budget for restarts.
@@ -61,13 +63,18 @@ def after_search(engine: ClosedFormEngine, method: Method, targets: int, cores: 
 
 
 def prediction_estimate(
-    engine: ClosedFormEngine, draws: int, targets: int, derived: Derived | None
+    engine: ClosedFormEngine, draws: Draws, targets: Targets, derived: Derived | None
 ) -> Estimate:
-    """Of predictions from a finished fit."""
-    likelihoods = _predicting(engine, draws, workload(engine, targets, derived))
+    """Of predictions from a finished fit, which knows how many rows have skewed marginals."""
+    count = len(draws.flat)
+    likelihoods = _predicting(engine, count, workload(engine, len(targets), derived))
+    # Finding that out conditions on the data once more, which only many draws can justify.
+    if count > 1 and draws.latent is None:
+        reshaping = engine.reshaping_cost(draws.flat[0], targets.rows.x[targets.complete])
+        likelihoods += count * reshaping / engine.cost
     seconds = _seconds(engine, likelihoods, engine.jobs)
-    advice = "Fewer rows would be quicker" + ", and so would a fit by --method map" * (draws > 1)
-    return Estimate(f"Predicting {targets:,} rows", seconds, advice=f"{advice}.")
+    advice = "Fewer rows would be quicker" + ", and so would a fit by --method map" * (count > 1)
+    return Estimate(f"Predicting {len(targets):,} rows", seconds, advice=f"{advice}.")
 
 
 def _predicting(engine: ClosedFormEngine, draws: int, targets: int) -> float:

@@ -138,7 +138,7 @@ class Predictor:
         other = None if minus is None else placed(minus)
         derived = Derived.of(self.problem, asked, targets, other) if asked.derived else None
         with one_blas_thread(), watched(Running(), "Predicting") as running:
-            running.announce(prediction_estimate(engine, len(draws.flat), len(targets), derived))
+            running.announce(prediction_estimate(engine, draws, targets, derived))
             if derived:
                 return derived.table(engine, draws)
             if sum_by is None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from gpbayes.api.chosen import chosen
 from gpbayes.api.options import Running
-from gpbayes.api.pace import fit_estimate, forewarn, workload
+from gpbayes.api.pace import fit_estimate, forewarn, prediction_estimate, workload
 from gpbayes.api.predictions import prediction_table, why_blank
 from gpbayes.api.prepare import Prepared
 from gpbayes.assess import assess
@@ -71,6 +71,8 @@ def finish(
     draws = draws_of(problem, fits[engine.name], method, running.seed)
     running.progress("Predicting")
     thinned = draws.thin(draws_to_predict_over(len(problem)))
+    if not checked:  # A check's own estimate covers more than these predictions.
+        forewarn(running, prediction_estimate(engine, thinned, prepared.targets, prepared.derived))
     exceeds = None if prepared.derived else study.forecast.exceeds
     predictions = prediction_table(problem, engine, thinned, prepared.targets, level, None, exceeds)
     effects = Effects(coefficient_table(engine, draws, level))

@@ -55,3 +55,16 @@ def test_a_smooth_panel_of_counts_is_not_charged_in_full_for_each_newton_step(in
     )
     assert counts > gaussian
     assert (counts < 3 * gaussian) == smooth
+
+
+@pytest.mark.parametrize(("log_rate", "announced"), [(-1, True), (4, False)])
+def test_the_skewed_predictions_of_sparse_counts_are_announced(
+    monkeypatch, caplog, log_rate, announced
+):
+    monkeypatch.setattr("gpbayes.api.runs.prediction_table", start)
+    rng = np.random.default_rng(0)
+    table = {"t": np.arange(6000), "y": rng.poisson(np.exp(rng.normal(log_rate, 0.7, 6000)))}
+    model = gb.Model("t", "y", "matern12(lengthscale=1)", likelihood="poisson", mean=log_rate)
+    with pytest.raises(Started):
+        gb.fit(model, table, jobs=1)
+    assert ("Predicting 6,000 rows: about" in caplog.text) == announced

@@ -47,6 +47,8 @@ MIN_CORRELATION = 0.15  # A site's effect is of third order in its correlation.
 BLOCK_SITES, WINDOW_SITES = 300, 600
 ROWS_AT_ONCE = 1_000
 MAX_EXPONENT = 600.0
+# Seconds on one core: for each pair of sites in a window, and for each wide site.
+PAIR_COST, WIDE_COST = 4e-8, 5e-5
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,6 +110,14 @@ class SkewCorrection:
                     sums = LinearFunctionals(terms, points, weights[rows], self.model.x[window])
                     part = self._reshaped(window, sums, scale, part, workers)
                 yield rows, part
+
+    def cost(self, x: Matrix) -> float:
+        """Roughly the seconds that reshaping these rows takes under one draw, on one core."""
+        return sum(
+            -(-len(block) // ROWS_AT_ONCE) * (PAIR_COST * len(window) ** 2 + WIDE_COST * wide)
+            for block, window in (self._blocks(x) if self.wide.any() else ())
+            if (wide := int(self.wide[window].sum()))
+        )
 
     def _blocks(self, x: Matrix) -> Iterator[tuple[Indices, Indices]]:
         """The rows nearest to each block of sites, and the window of sites around that block."""
