@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
@@ -15,12 +14,9 @@ from gpbayes.closed_form.inference.search import PosteriorModes, Search
 from gpbayes.closed_form.kernels import Named, prior_variance
 from gpbayes.closed_form.marginal.base import Conditioned, Marginal, Scores
 from gpbayes.closed_form.marginal.choice import MARGINALS
-from gpbayes.closed_form.marginal.ep import Sites
 from gpbayes.closed_form.marginal.latent import Latent
-from gpbayes.closed_form.marginal.linked import Linked
-from gpbayes.closed_form.marginal.skewness import SkewCorrection
 from gpbayes.closed_form.mixture import Mixture
-from gpbayes.closed_form.prediction import PosteriorPredictive, condition
+from gpbayes.closed_form.prediction import PosteriorPredictive, condition, reshaping_cost
 from gpbayes.closed_form.priors import JointPrior
 from gpbayes.closed_form.solvers.choice import exact_alternative, memory_limit
 from gpbayes.closed_form.solvers.protocol import TargetPoints, TunableSolver, is_sized
@@ -124,11 +120,7 @@ class ClosedFormEngine:
     @one_blas_thread()
     def reshaping_cost(self, values: Values, x: Matrix) -> float:
         """The seconds, at one draw, of giving these rows the skewed marginals of sparse data."""
-        if len(x) and isinstance(marginal := self._marginal, Linked):
-            with suppress(np.linalg.LinAlgError):  # Predicting may succeed from its warm start.
-                sites = Sites.of(marginal.condition(self.problem.named(values)))
-                return SkewCorrection(marginal, [sites], np.ones(1)).cost(x)
-        return 0.0
+        return reshaping_cost(self._marginal, values, x)
 
     def are_simultaneous(self, component: Component, first: Matrix, second: Matrix) -> bool:
         """Whether slopes and contrasts of these rows may be asked for as `Query.simultaneous`."""

@@ -304,6 +304,15 @@ def condition(marginal: Marginal, values: Vector, draw: int = 0, draws: int = 1)
         ) from None
 
 
+def reshaping_cost(marginal: Marginal, values: Vector, x: Matrix) -> float:
+    """What `SkewCorrection` would cost at these rows, under one draw."""
+    if len(x) and isinstance(marginal, Linked):
+        with suppress(np.linalg.LinAlgError):  # Predicting may succeed from its warm start.
+            sites = Sites.of(marginal.condition(marginal.problem.named(values)))
+            return SkewCorrection(marginal, [sites], np.ones(1)).cost(x)
+    return 0.0
+
+
 def _joined[Record: (Predictive, Scores)](
     kind: type[Record], parts: Sequence[Record], order: Indices
 ) -> Record:

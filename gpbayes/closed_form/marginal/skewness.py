@@ -102,22 +102,27 @@ class SkewCorrection:
         if not self.wide.any():
             yield np.arange(len(x)), latent
             return
-        for block, window in self._blocks(x):
-            for rows in np.array_split(block, -(-len(block) // ROWS_AT_ONCE)):
-                part = latent.take(rows)
-                if self.wide[window].any():
-                    points = stencils[rows].reshape(-1, x.shape[1])
-                    sums = LinearFunctionals(terms, points, weights[rows], self.model.x[window])
-                    part = self._reshaped(window, sums, scale, part, workers)
-                yield rows, part
+        for rows, window in self._pieces(x):
+            part = latent.take(rows)
+            if self.wide[window].any():
+                points = stencils[rows].reshape(-1, x.shape[1])
+                sums = LinearFunctionals(terms, points, weights[rows], self.model.x[window])
+                part = self._reshaped(window, sums, scale, part, workers)
+            yield rows, part
 
     def cost(self, x: Matrix) -> float:
         """Roughly the seconds that reshaping these rows takes under one draw, on one core."""
         return sum(
-            -(-len(block) // ROWS_AT_ONCE) * (PAIR_COST * len(window) ** 2 + WIDE_COST * wide)
-            for block, window in (self._blocks(x) if self.wide.any() else ())
+            PAIR_COST * len(window) ** 2 + WIDE_COST * wide
+            for _, window in (self._pieces(x) if self.wide.any() else ())
             if (wide := int(self.wide[window].sum()))
         )
+
+    def _pieces(self, x: Matrix) -> Iterator[tuple[Indices, Indices]]:
+        """As many rows as are reshaped at once, and their window."""
+        for block, window in self._blocks(x):
+            for rows in np.array_split(block, -(-len(block) // ROWS_AT_ONCE)):
+                yield rows, window
 
     def _blocks(self, x: Matrix) -> Iterator[tuple[Indices, Indices]]:
         """The rows nearest to each block of sites, and the window of sites around that block."""
